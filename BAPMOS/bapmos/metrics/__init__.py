@@ -1,0 +1,1 @@
+"""How far contours are from a reference."""

@@ -1,0 +1,1 @@
+"""Segmenting one image, with or without prompts."""
