@@ -1,0 +1,1 @@
+"""A seeded, procedural transrectal ultrasound, for the demo and the tests."""
