@@ -1,0 +1,1 @@
+"""Which kind of prompt each organ trains with: bandits and fixed schedules."""
