@@ -1,0 +1,105 @@
+"""The user's hands, for checks that run inside Slicer. Everything goes through Qt's events."""
+
+import contextlib
+import time
+
+import numpy as np
+import qt
+import slicer
+
+settings = {}
+"""What the test passed to `run_slicer`, and the scratch `home`. Paths arrive as text."""
+
+uncaught = []
+
+
+def fill_screen():
+    window = slicer.util.mainWindow()
+    window.setGeometry(qt.QGuiApplication.primaryScreen().geometry)
+    wait(0.1)
+
+
+def wait(seconds):
+    """Let Slicer run. Fails if a slot or an observer has raised meanwhile."""
+    loop = qt.QEventLoop()
+    timer = qt.QTimer()
+    timer.connect("timeout()", loop.quit)
+    timer.start(round(seconds * 1000))
+    loop.exec_()
+    timer.stop()
+    errors = "".join(line for error in uncaught for line in error)
+    uncaught.clear()
+    assert not errors, f"Exception in a slot or an observer:\n{errors}"
+
+
+def wait_until(condition, seconds=120, explain=lambda: ""):
+    """Let Slicer run until `condition()` holds, and return its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still waiting after {seconds} s. {explain()}"
+        wait(0.02)
+    return value
+
+
+def mouse(widget, kind, xy, modifiers=qt.Qt.NoModifier, held=True):
+    """One event of the left button. `xy` counts from the widget's top left."""
+    button = qt.Qt.NoButton if kind == qt.QEvent.MouseMove else qt.Qt.LeftButton
+    buttons = qt.Qt.LeftButton if held and kind != qt.QEvent.MouseButtonRelease else qt.Qt.NoButton
+    event = qt.QMouseEvent(kind, qt.QPointF(*map(float, xy)), button, buttons, modifiers)
+    qt.QApplication.sendEvent(widget, event)
+
+
+def hover(widget, xy):
+    mouse(widget, qt.QEvent.MouseMove, xy, held=False)
+
+
+def drag(widget, start_xy, end_xy, modifiers=qt.Qt.NoModifier):
+    hover(widget, start_xy)
+    mouse(widget, qt.QEvent.MouseButtonPress, start_xy, modifiers)
+    for xy in np.linspace(start_xy, end_xy, 4)[1:]:
+        mouse(widget, qt.QEvent.MouseMove, xy, modifiers)
+    mouse(widget, qt.QEvent.MouseButtonRelease, end_xy, modifiers)
+
+
+def click(widget, xy=None, modifiers=qt.Qt.NoModifier):
+    """Click at `xy`, or in the middle, of a widget that a user could click."""
+    assert widget.visible, f"{widget.objectName} is hidden"
+    assert widget.enabled, f"{widget.objectName} is disabled"
+    xy = (widget.width / 2, widget.height / 2) if xy is None else xy
+    drag(widget, xy, xy, modifiers)
+
+
+def press(key, modifiers=qt.Qt.NoModifier):
+    """Press and release a key, such as `qt.Qt.Key_S`, in the main window."""
+    window = slicer.util.mainWindow()
+    qt.QApplication.setActiveWindow(window)  # No window manager does it on a virtual screen.
+    for kind in (qt.QEvent.KeyPress, qt.QEvent.KeyRelease):
+        qt.QApplication.sendEvent(window, qt.QKeyEvent(kind, key, modifiers))
+
+
+@contextlib.contextmanager
+def answering(*answers):
+    """Call each of `answers` with the next modal dialog that opens. All must be used."""
+    waiting = list(answers)
+
+    def answer():
+        if waiting and (dialog := qt.QApplication.activeModalWidget()):
+            try:
+                waiting.pop(0)(dialog)
+            except Exception:
+                dialog.reject()
+                raise
+
+    timer = qt.QTimer()
+    timer.connect("timeout()", answer)
+    timer.start(50)
+    try:
+        yield
+        wait_until(lambda: not waiting, 30, lambda: "A dialog never opened.")
+    finally:
+        timer.stop()
+
+
+def screenshot(path, widget=None):
+    wait(0.3)
+    assert (widget or slicer.util.mainWindow()).grab().save(str(path))
