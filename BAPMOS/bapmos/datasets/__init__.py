@@ -1,0 +1,1 @@
+"""Folders of contoured cases: finding, checking, naming, splitting and adding to them."""

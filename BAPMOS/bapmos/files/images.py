@@ -1,0 +1,97 @@
+"""Images in any supported format, as grey pixels on the file's own grid."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from bapmos.errors import BapmosError
+from bapmos.files.endings import (
+    RASTERS,
+    SEGMENTS,
+    WRITTEN_RASTERS,
+    case_name,
+    check_input,
+    ending,
+    visible,
+)
+from bapmos.files.raster import Raster, to_grey
+from bapmos.files.rasters import read_raster, write_raster
+from bapmos.geometry.grid import Grid
+from bapmos.geometry.image import Image
+from bapmos.geometry.orientation import canonical_image
+
+
+def read_image(path: str | Path, spacing_mm: Sequence[float | None] | None = None) -> Image:
+    """The image in a file, or in a folder of DICOM files. `spacing_mm` overrides the header."""
+    path = Path(path)
+    check_input(path)
+    if ending(path) == SEGMENTS:
+        raise BapmosError(f"{path} holds contours. Give the image that they were drawn on.")
+    image = image_of(read_raster(path), path)
+    if spacing_mm is None:
+        return image
+    return replace(image, grid=with_spacing(image.grid, spacing_mm))
+
+
+def image_of(raster: Raster, path: Path) -> Image:
+    """`raster`, read from `path`, as a grey image."""
+    values, grid = raster.values, raster.grid
+    if raster.palette is not None:
+        values = raster.palette[values[..., 0]]
+    elif values.shape[3] > 1 and not raster.colour:
+        if grid.size_ijk[2] > 1:
+            raise BapmosError(
+                f"{path} holds {values.shape[3]} volumes or channels. Save the one to use alone."
+            )
+        values = values.swapaxes(0, 3)
+        grid = replace(
+            grid,
+            size_ijk=(*grid.size_ijk[:2], len(values)),
+            spacing_mm=(*grid.spacing_mm[:2], None),
+            stack=True,
+        )
+    pixels = to_grey(values)
+    if pixels.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
+        # Resampling tools mark what lies outside the scan as not a number.
+        pixels[~finite] = pixels[finite].min() if finite.any() else 0
+    return Image(pixels, grid)
+
+
+def with_spacing(grid: Grid, spacing_mm: Sequence[float | None]) -> Grid:
+    """`grid` with the user's spacing along I, J and perhaps K, which makes a stack a volume."""
+    if len(spacing_mm) not in (2, 3) or not all(s is None or 0 < s < math.inf for s in spacing_mm):
+        raise BapmosError("A spacing is two or three positive millimetres, such as 0.2,0.2,5.")
+    given = (*spacing_mm, None)
+    i, j, k = (given[axis] or grid.spacing_mm[axis] for axis in range(3))
+    return replace(grid, spacing_mm=(i, j, k), stack=grid.stack and k is None)
+
+
+def write_image(image: Image, path: str | Path, overwrite: bool = False) -> None:
+    """Write the pixels and grid of `image`, and nothing that identifies its patient."""
+    path = Path(path)
+    if ending(path) not in WRITTEN_RASTERS:
+        raise BapmosError(f"Cannot write an image as {path}. Use {', '.join(WRITTEN_RASTERS)}.")
+    write_raster(Raster(image.pixels[..., None], image.grid), path, overwrite)
+
+
+def fingerprint(image: Image) -> str:
+    """A digest that stays the same in any format, numeric type and order of axes."""
+    pixels = canonical_image(image).pixels
+    digest = hashlib.sha256(str(pixels.shape).encode())
+    for frame in pixels:
+        digest.update(np.ascontiguousarray(frame, "<f4").data)
+    return digest.hexdigest()[:32]
+
+
+def find_images(folder: str | Path) -> dict[str, Path]:
+    """The images in `folder`, by case name."""
+    folder = Path(folder)
+    return {
+        case_name(path): path
+        for path in visible(folder)
+        if ending(path) in RASTERS and ending(path) != SEGMENTS
+    }

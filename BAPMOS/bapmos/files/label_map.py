@@ -1,0 +1,81 @@
+"""Label maps: one value for each organ, or one channel for each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bapmos.errors import BapmosError
+from bapmos.files.declarations import nearby_organs, noted_organs, unnamed
+from bapmos.files.limits import check_organ_count
+from bapmos.files.raster import Raster
+from bapmos.geometry.image import Segmentation
+from bapmos.organs import Organ, declare
+
+_WHITE = (255, 65535)
+
+
+def label_map_segmentation(
+    raster: Raster, path: Path, organs: Sequence[Organ] | None = None
+) -> Segmentation:
+    """The masks in `raster`, named by its header, else by `organs`, else by a `dataset.json`."""
+    named = noted_organs(raster.header, path) or tuple(organs or nearby_organs(path))
+    values = _without_colour(raster, path)
+    found = label_values(values)
+    if found is None:
+        raise BapmosError(
+            f"{path} is not a label map: it holds fractions or negative values. "
+            "Give the labels, with a whole number for each organ."
+        )
+    check_organ_count(path, max(len(found), values.shape[3]))
+    if values.shape[3] > 1:
+        if len(found) > 1:
+            raise BapmosError(
+                f"{path} has several channels, and they are not masks. "
+                "Save one mask in each channel, or a label map with a single channel."
+            )
+        masks = {n + 1: values[..., n] != 0 for n in range(values.shape[3])}
+    else:
+        masks = {value: values[..., 0] == value for value in found}
+        listed = [organ.value for organ in named]
+        if len(found) == 1 and found[0] in _WHITE and found[0] not in listed and len(listed) < 2:
+            masks = {(listed or [1])[0]: masks[found[0]]}
+
+    extra = {unnamed(v): v for v in masks if v not in {organ.value for organ in named}}
+    everyone = declare({organ.name: organ.value for organ in named} | extra)
+    named += everyone[len(named) :]
+    by_name = {o.name: masks.get(o.value, np.zeros(raster.grid.shape, bool)) for o in named}
+    return Segmentation(named, by_name, raster.grid)
+
+
+def label_values(values: np.ndarray) -> list[int] | None:
+    """The values above 0 in an array [K, ...], or None unless all are whole and not negative."""
+    found: set[int] = set()
+    for frame in values:
+        flat = frame.ravel()
+        # Labels come in long runs, and only the start of each needs sorting.
+        starts = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))
+        if starts[0] < 0 or not np.isfinite(starts).all() or (starts != np.rint(starts)).any():
+            return None
+        found.update(map(int, starts))
+    return sorted(found - {0})
+
+
+def _without_colour(raster: Raster, path: Path) -> np.ndarray:
+    """A mask drawn in one colour, or a label map saved as grey colours, as a single channel."""
+    values = raster.values
+    if path.suffix.lower() != ".png" or values.shape[3] == 1:
+        return values
+    if values.shape[3] in (2, 4):
+        values, opaque = values[..., :-1], values[..., -1:] > 0
+        # On a clear background, the mask may be painted black.
+        values = values * opaque if values.any() or opaque.all() else opaque.view(np.uint8)
+    if (values == values[..., :1]).all():
+        return values[..., :1]
+    painted = values.any(axis=3)
+    if (values[painted] != values[painted][0]).any():
+        raise BapmosError(
+            f"{path} has several colours, which name no organs. "
+            "Save one mask for each organ, or a grey label map with values 1, 2, 3."
+        )
+    return painted[..., None].view(np.uint8)
