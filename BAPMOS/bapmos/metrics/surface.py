@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
+
+from bapmos.metrics.distances import distances_to
 
 Window = tuple[slice, ...]
 
@@ -98,13 +99,3 @@ def bounds(*masks: np.ndarray) -> Window | None:
         window.append(slice(max(int(used[0]) - 1, 0), int(used[-1]) + 2))
         masks = tuple(mask[window[-1]].any(axis=0) for mask in masks)
     return tuple(window)
-
-
-def distances_to(target: np.ndarray, source: np.ndarray, sampling: Sequence[float]) -> np.ndarray:
-    """How far each true pixel of `source`, in array order, is from the nearest of `target`."""
-    target_points, source_points = (
-        np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), axis=1) * np.array(sampling)
-        for mask in (target, source)
-    )
-    tree = KDTree(target_points, leafsize=32, balanced_tree=False, compact_nodes=False)
-    return tree.query(source_points)[0]
