@@ -1,0 +1,120 @@
+"""Score a segmentation against reference contours, as a whole or slice by slice."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+
+from bapmos.errors import BapmosError
+from bapmos.geometry.grid import Unit
+from bapmos.geometry.image import Segmentation
+from bapmos.geometry.orientation import Orientation, canonical_segmentation
+from bapmos.metrics.surface import Score, compare
+
+
+@dataclass(frozen=True)
+class OrganScore:
+    """One organ's mean over `count` comparisons: volumes, 2D images or slices.
+
+    In `misses` of them only one side had the organ. Those count as Dice 0 and have no distances,
+    so `msd` and `hd95` are None if all were missed.
+    """
+
+    dice: float
+    msd: float | None
+    hd95: float | None
+    unit: Unit
+    misses: int = 0
+    count: int = 1
+
+
+def evaluate(prediction: Segmentation, reference: Segmentation) -> dict[str, OrganScore]:
+    """Each organ that `reference` contours: in 3D for a volume, else the mean over frames.
+
+    Both are on the reference's grid. Slices that it leaves unlabelled do not count.
+    """
+    if not reference.grid.is_volume:
+        by_slice = evaluate_slices(prediction, reference)
+        return {name: average(list(scores.values())) for name, scores in by_slice.items()}
+    grid = Orientation.of(reference.grid).grid
+    return {
+        name: _single(compare(predicted, truth, grid.sampling_kji, labelled), grid.unit)
+        for name, predicted, truth, labelled in _pairs(prediction, reference)
+    }
+
+
+def evaluate_slices(
+    prediction: Segmentation, reference: Segmentation
+) -> dict[str, dict[int, OrganScore]]:
+    """Each organ on each labelled axial slice where either side has it, by stored slice index."""
+    orientation = Orientation.of(reference.grid)
+    # A slice's distances do not need the spacing between slices.
+    plane = replace(orientation.grid, stack=True)
+    scores = {}
+    for name, predicted, truth, labelled in _pairs(prediction, reference):
+        present = labelled & (predicted.any(axis=(1, 2)) | truth.any(axis=(1, 2)))
+        by_index = {
+            orientation.index_to_stored((0, 0, k))[orientation.axes_ijk[2]]: _single(
+                compare(predicted[k], truth[k], plane.sampling_kji[1:]), plane.unit
+            )
+            for k in np.flatnonzero(present).tolist()
+        }
+        scores[name] = dict(sorted(by_index.items()))
+    return scores
+
+
+def average(scores: Sequence[OrganScore]) -> OrganScore:
+    """The mean of `scores`, each with the same weight. Misses and counts add up."""
+    if len({score.unit for score in scores}) > 1:
+        raise BapmosError(
+            "Some cases have a known spacing and some do not, so their distances have no mean. "
+            "Give the spacing, or score the two kinds apart."
+        )
+    msds = [score.msd for score in scores if score.msd is not None]
+    hd95s = [score.hd95 for score in scores if score.hd95 is not None]
+    return OrganScore(
+        dice=fmean(score.dice for score in scores),
+        msd=fmean(msds) if msds else None,
+        hd95=fmean(hd95s) if hd95s else None,
+        unit=scores[0].unit,
+        misses=sum(score.misses for score in scores),
+        count=sum(score.count for score in scores),
+    )
+
+
+def mask_named(segmentation: Segmentation, name: str) -> np.ndarray:
+    """The mask of the organ called `name` in any letter case; empty if there is none."""
+    if name in segmentation.masks:
+        return segmentation.masks[name]
+    for other, mask in segmentation.masks.items():
+        if other.casefold() == name.casefold():
+            return mask
+    return np.zeros(segmentation.grid.shape, bool)
+
+
+def check_same_size(shape: tuple[int, ...], reference: Segmentation) -> None:
+    """Refuse masks of `shape` that cannot be on the reference's grid."""
+    if shape != reference.grid.shape:
+        raise BapmosError(
+            f"The contours have size {shape[::-1]} and the reference {reference.grid.size_ijk}. "
+            "Compare contours of the same image."
+        )
+
+
+def _pairs(
+    prediction: Segmentation, reference: Segmentation
+) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+    """Name, canonical predicted and true masks, and labelled slices of each contoured organ."""
+    check_same_size(prediction.grid.shape, reference)
+    orientation = Orientation.of(reference.grid)
+    canonical = canonical_segmentation(reference)
+    for organ in canonical.organs:
+        labelled = canonical.labelled_slices(organ)
+        if labelled.any():
+            predicted = orientation.to_canonical(mask_named(prediction, organ.name))
+            yield organ.name, predicted, canonical.masks[organ.name], labelled
+
+
+def _single(score: Score, unit: Unit) -> OrganScore:
+    return OrganScore(score.dice, score.msd, score.hd95, unit, int(score.missed))
