@@ -120,8 +120,12 @@ class Installer:
         return steps
 
     def _advance(self, last: Outcome) -> None:
-        if not (last.succeeded and self._steps):
+        if not last.succeeded:
             self._end(last)
+        elif not self._steps:
+            # Other weights, such as MedSAM's, import well but do not stand in for stock SAM.
+            other = _("That file is not stock SAM. Choose model.safetensors of sam-vit-base.")
+            self._end(last if _weightsAtHand() else Outcome(error=other))
         elif self.cancelling:
             self._end(Outcome(cancelled=True))
         else:
@@ -142,9 +146,10 @@ class Installer:
 def _weightsAtHand() -> bool:
     try:
         from bapmos.model.weights import weights_at_hand
+
+        return weights_at_hand()
     except ModuleNotFoundError:  # finding them takes a package that is still to be installed
         return False
-    return weights_at_hand()
 
 
 def _torchStep() -> _Step:

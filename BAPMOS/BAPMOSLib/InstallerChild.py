@@ -18,13 +18,14 @@ from typing import Any
 
 UNPACKING = "Installing"
 
+# The system words its errors in the user's language, so they are known by their numbers.
 _FAILURES = (
     (
-        "No space left|not enough space",
+        r"\[(Errno 28|WinError 112)\]",
         "The disk is full. Free some space and install again.",
     ),
     (
-        "Permission denied|Access is denied|WinError 5\\b|Read-only file system",
+        r"\[(Errno 13|Errno 30|WinError 5|WinError 32)\]",
         "Slicer's folder cannot be written to. Close other copies of Slicer, or install Slicer "
         "in a folder of your own.",
     ),
@@ -38,7 +39,7 @@ _FAILURES = (
         "installed. Use other versions of them, or a fresh copy of Slicer.",
     ),
     (
-        "No matching distribution found for (?P<name>\\S+)",
+        r"No matching distribution found for (?P<name>\S+)",
         "No wheel of {name} for this Slicer was found. If you install from files, add one to the "
         "folder.",
     ),
