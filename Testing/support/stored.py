@@ -30,6 +30,7 @@ def stored_otherwise(segmentation, seed):
         spacing_mm=tuple(grid.spacing_mm[axis] for axis in order),
         direction_lps=tuple((np.eye(3)[:, order] * rng.choice([-1, 1], 3)).ravel()),
     )
+    stored = replace(stored, origin_lps=tuple(-np.array(Orientation.of(stored).grid.origin_lps)))
     to_stored = Orientation.of(stored).to_stored
     masks = {name: to_stored(mask).copy() for name, mask in segmentation.masks.items()}
     return Segmentation(segmentation.organs, masks, stored)

@@ -5,15 +5,15 @@ import numpy as np
 from bapmos.geometry.grid import Grid
 from bapmos.geometry.image import Segmentation
 from bapmos.geometry.orientation import Orientation, canonical_segmentation
+from bapmos.metrics.alignment import check_same_size, mask_named
 from bapmos.metrics.distances import distances_to
 from bapmos.metrics.error_map import ErrorMap, Place
-from bapmos.metrics.evaluation import check_same_size, mask_named
 from bapmos.metrics.surface import Window, boundary, bounds, erode_along
 from bapmos.organs import find
 
-# Places are at least this share of the organ's diagonal apart, so that they suit any organ's size.
-_SEPARATION = 0.15
-_LEAST_SEPARATION_PIXELS = 3
+# Places are apart by these shares of the organ's diagonal and of the image's longest side. The
+# second keeps a small organ from being all places.
+_ORGAN_SHARE, _IMAGE_SHARE = 0.15, 0.05
 
 
 def outline(mask: np.ndarray) -> np.ndarray:
@@ -77,10 +77,10 @@ def rank_places(
         return ()
     steps = np.array(grid.sampling_kji[::-1])
     positions = np.ascontiguousarray((points_ijk * steps).T)
-    spatial = positions[:2] if grid.stack else positions
+    spatial = slice(2 if grid.stack else 3)
     separation = max(
-        _SEPARATION * float(np.linalg.norm(np.ptp(spatial, axis=1))),
-        _LEAST_SEPARATION_PIXELS * steps[:2].min(),
+        _ORGAN_SHARE * np.linalg.norm(np.ptp(positions[spatial], axis=1)),
+        _IMAGE_SHARE * (steps * grid.size_ijk)[spatial].max(),
     )
     if grid.stack:
         positions[2] = points_ijk[:, 2] * 2 * separation
@@ -97,7 +97,7 @@ def _canonical(
     organ_name: str, mask: np.ndarray, reference: Segmentation
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`mask`, the reference's mask and its labelled slices, in the canonical orientation."""
-    check_same_size(mask.shape, reference)
+    check_same_size(mask.shape, reference.grid)
     organ = find(reference.organs, organ_name)
     canonical = canonical_segmentation(reference)
     return (

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 # About how many rows a query can search in the time that a KD-tree would take, in 2D and in 3D.
 _ROWS_2D, _ROWS_3D = 200, 3000
 # Queries, and look-ups, in one array operation: enough to hide Python, few enough to stay in cache.
-_QUERIES, _LOOKUPS = 4096, 24_000
+_QUERIES, _LOOKUPS = 4096, 12_000
 
 
 def distances_to(target: np.ndarray, source: np.ndarray, sampling: Sequence[float]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Score a segmentation against reference contours, as a whole or slice by slice."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
@@ -10,6 +10,7 @@ from bapmos.errors import BapmosError
 from bapmos.geometry.grid import Unit
 from bapmos.geometry.image import Segmentation
 from bapmos.geometry.orientation import Orientation, canonical_segmentation
+from bapmos.metrics.alignment import check_same_size, mask_named, slice_grid, stored_slice
 from bapmos.metrics.surface import Score, compare
 
 
@@ -49,13 +50,12 @@ def evaluate_slices(
 ) -> dict[str, dict[int, OrganScore]]:
     """Each organ on each labelled axial slice where either side has it, by stored slice index."""
     orientation = Orientation.of(reference.grid)
-    # A slice's distances do not need the spacing between slices.
-    plane = replace(orientation.grid, stack=True)
+    plane = slice_grid(orientation)
     scores = {}
     for name, predicted, truth, labelled in _pairs(prediction, reference):
         present = labelled & (predicted.any(axis=(1, 2)) | truth.any(axis=(1, 2)))
         by_index = {
-            orientation.index_to_stored((0, 0, k))[orientation.axes_ijk[2]]: _single(
+            stored_slice(orientation, k): _single(
                 compare(predicted[k], truth[k], plane.sampling_kji[1:]), plane.unit
             )
             for k in np.flatnonzero(present).tolist()
@@ -83,30 +83,11 @@ def average(scores: Sequence[OrganScore]) -> OrganScore:
     )
 
 
-def mask_named(segmentation: Segmentation, name: str) -> np.ndarray:
-    """The mask of the organ called `name` in any letter case; empty if there is none."""
-    if name in segmentation.masks:
-        return segmentation.masks[name]
-    for other, mask in segmentation.masks.items():
-        if other.casefold() == name.casefold():
-            return mask
-    return np.zeros(segmentation.grid.shape, bool)
-
-
-def check_same_size(shape: tuple[int, ...], reference: Segmentation) -> None:
-    """Refuse masks of `shape` that cannot be on the reference's grid."""
-    if shape != reference.grid.shape:
-        raise BapmosError(
-            f"The contours have size {shape[::-1]} and the reference {reference.grid.size_ijk}. "
-            "Compare contours of the same image."
-        )
-
-
 def _pairs(
     prediction: Segmentation, reference: Segmentation
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
     """Name, canonical predicted and true masks, and labelled slices of each contoured organ."""
-    check_same_size(prediction.grid.shape, reference)
+    check_same_size(prediction.grid.shape, reference.grid)
     orientation = Orientation.of(reference.grid)
     canonical = canonical_segmentation(reference)
     for organ in canonical.organs:

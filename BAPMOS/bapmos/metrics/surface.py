@@ -97,5 +97,5 @@ def bounds(*masks: np.ndarray) -> Window | None:
         if not used.size:
             return None
         window.append(slice(max(int(used[0]) - 1, 0), int(used[-1]) + 2))
-        masks = tuple(mask[window[-1]].any(axis=0) for mask in masks)
+        masks = tuple(np.logical_or.reduce(mask[window[-1]]) for mask in masks)
     return tuple(window)
