@@ -5,7 +5,9 @@ from scipy import ndimage
 from bapmos.metrics.distances import distances_to
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (300, 9), (1, 40, 30), (70, 70, 3), (9, 1, 50)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (300, 9), (1, 40, 30), (70, 70, 3), (9, 1, 50), (40, 90, 130)]
+)
 @pytest.mark.parametrize("seed", range(8))
 def test_distances_near_and_far_match_a_distance_transform(shape, seed):
     rng = np.random.default_rng(seed)
