@@ -119,6 +119,15 @@ def test_two_crops_that_would_cut_each_other_need_the_image(run):
     assert run("p.seg.nrrd r.seg.nrrd --image scan.nrrd --json")[0]["Prostate"]["dice"] == 0.8
 
 
+def test_contours_of_two_scans_on_one_grid_are_refused(run):
+    contours = segmentation_of(Prostate=GLAND)
+    for name, brightness in (("a", 1), ("b", 1), ("other", 2)):
+        write_segmentation(contours, f"{name}.nrrd", Image(GLAND * brightness, contours.grid))
+    assert run("a.nrrd b.nrrd --json")[0] == {"Prostate": PERFECT}
+    with pytest.raises(BapmosError, match="different images"):
+        run("a.nrrd other.nrrd")
+
+
 def test_a_picture_needs_no_image(run, tmp_path):
     save("p.png", Prostate=block(0, shape=(1, 20, 22)))
     run("p.png p.png --picture error.png")

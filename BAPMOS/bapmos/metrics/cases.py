@@ -7,10 +7,11 @@ import numpy as np
 
 from bapmos.errors import BapmosError
 from bapmos.files.declarations import unnamed
-from bapmos.files.endings import SEGMENTS, case_name, check_input, ending, visible
+from bapmos.files.endings import RASTERS, SEGMENTS, case_name, check_input, ending, visible
 from bapmos.files.images import find_images, read_image, with_spacing
-from bapmos.files.labels import read_segmentation
+from bapmos.files.labels import IMAGE_NOTE, read_segmentation
 from bapmos.files.placing import place
+from bapmos.files.rasters import read_raster
 from bapmos.geometry.grid import Grid
 from bapmos.geometry.image import Image, Segmentation
 from bapmos.metrics.boundary_error import outline_points
@@ -35,6 +36,8 @@ class Pair:
         image = read_image(self.image) if self.image else None
         reference = read_segmentation(self.reference, image)
         prediction = read_segmentation(self.prediction, image)
+        if image is None:
+            self._check_same_image()
         if _nameless(prediction) and not _nameless(reference):
             prediction = read_segmentation(self.prediction, image, reference.organs)
         elif _nameless(reference) and not _nameless(prediction):
@@ -47,6 +50,15 @@ class Pair:
         grid = with_spacing(reference.grid, spacing_mm) if spacing_mm else reference.grid
         image = image and replace(image, grid=grid)
         return replace(prediction, grid=grid), replace(reference, grid=grid), image
+
+    def _check_same_image(self) -> None:
+        """Two scans can share a grid, so compare the images that the files are bound to."""
+        bound = _bound_image(self.prediction)
+        if bound and _bound_image(self.reference) not in (None, bound):
+            raise BapmosError(
+                f"{self.prediction} and {self.reference} were made for different images. Give "
+                "contours of one scan; or unbind one with 'bapmos export' and no --image."
+            )
 
 
 def find_pairs(
@@ -106,6 +118,10 @@ def _images_for(names: list[str], image: Path | None) -> dict[str, Path]:
             f"{image} has no image of {lacking[0]}. Give a folder with an image of each case."
         )
     return images
+
+
+def _bound_image(path: Path) -> str | None:
+    return read_raster(path).header.get(IMAGE_NOTE) if ending(path) in RASTERS else None
 
 
 def _nameless(segmentation: Segmentation) -> bool:
