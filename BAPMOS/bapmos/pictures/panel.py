@@ -108,7 +108,7 @@ def _mark(axes: Axes, i: int, j: int, text: str, marker: str) -> None:
     axes.plot(i, j, marker, ms=11, mfc="none", mec="white", mew=1.2, path_effects=_HALO)
     # Outwards, clear of the contour, unless that would leave the panel.
     across = (i - axes.get_xlim()[0]) / np.ptp(axes.get_xlim())
-    side = 1 if across < 0.25 or 0.5 < across < 0.75 else -1
+    side = 1 if across < 0.3 or 0.5 < across < 0.7 else -1
     _write(axes, text, (i, j), (9 * side, 0), ha="left" if side > 0 else "right", weight="bold")
 
 
