@@ -19,7 +19,7 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class ErrorMap:
-    """One value for each pixel of an organ's outline on every axial slice.
+    """One value for each pixel of an organ's outline on every axial slice that can be judged.
 
     `points_ijk` is [N, 3] and `values` is [N]. A measured value is the distance to the
     reference's surface, positive where the contour lies outside the reference. A predicted one
