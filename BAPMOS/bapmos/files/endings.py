@@ -8,6 +8,9 @@ SEGMENTS = ".seg.nrrd"
 DICOM = ".dcm"
 WRITTEN_RASTERS = (".nii.gz", ".nii", ".nrrd", ".mha", ".png")
 RASTERS = (SEGMENTS, *WRITTEN_RASTERS, ".nhdr", ".mhd")
+# nnU-Net's raw layout.
+IMAGE_FOLDERS = ("imagesTr", "imagesTs")
+LABEL_FOLDERS = ("labelsTr", "labelsTs")
 
 
 def ending(path: Path) -> str:
@@ -23,6 +26,11 @@ def stem(path: Path) -> str:
 def case_name(path: Path) -> str:
     """`stem` without the channel number that nnU-Net gives an image."""
     return stem(path).removesuffix("_0000")
+
+
+def is_raster(path: Path) -> bool:
+    """Whether `path` is named as a file of one plain array."""
+    return ending(path) in RASTERS and not path.is_dir()
 
 
 def is_dicom(path: Path) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from bapmos.errors import BapmosError
 from bapmos.files.atomic import check_file_writable
 from bapmos.files.declarations import organ_notes
-from bapmos.files.endings import SEGMENTS, WRITTEN_RASTERS, ending
+from bapmos.files.endings import DICOM, SEGMENTS, WRITTEN_RASTERS, ending
 from bapmos.files.images import fingerprint
 from bapmos.files.labels import IMAGE_NOTE
 from bapmos.files.nesting import flatten
@@ -22,13 +22,17 @@ from bapmos.geometry.image import Image, Segmentation
 def check_output(path: str | Path, image: Image | None, overwrite: bool = False) -> None:
     """Refuse, before any work, an output that could not take contours of `image`."""
     path = Path(path)
-    if ending(path) not in (SEGMENTS, *WRITTEN_RASTERS):
+    if ending(path) not in (SEGMENTS, DICOM, *WRITTEN_RASTERS):
         raise BapmosError(
             f"Cannot write contours as {path}. End the name in {SEGMENTS}, in .dcm for a DICOM "
             f"structure set, or in {', '.join(WRITTEN_RASTERS)} for a label map."
         )
     check_file_writable(path, overwrite)
-    if image is not None:
+    if ending(path) == DICOM:
+        from bapmos.files.dicom.structure_set import referable_source
+
+        referable_source(image)
+    elif image is not None:
         check_fits(path, image.grid)
 
 
@@ -43,6 +47,11 @@ def write_segmentation(
     segmentation = Segmentation(organs, masks, segmentation.grid)
     if image is not None:
         segmentation = place(segmentation, image.grid)
+        if ending(path) == DICOM:
+            from bapmos.files.dicom.structure_set import write_structure_set
+
+            write_structure_set(segmentation, path, image, overwrite)
+            return
     if ending(path) == SEGMENTS:
         raster = segments_raster(segmentation)
     else:

@@ -9,13 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from bapmos.errors import BapmosError
+from bapmos.files.contents import FoundImage, contents, image_names
+from bapmos.files.declarations import distinct
 from bapmos.files.endings import (
-    RASTERS,
+    IMAGE_FOLDERS,
     SEGMENTS,
     WRITTEN_RASTERS,
     case_name,
     check_input,
     ending,
+    is_raster,
     visible,
 )
 from bapmos.files.raster import Raster, to_grey
@@ -26,12 +29,15 @@ from bapmos.geometry.orientation import canonical_image
 
 
 def read_image(path: str | Path, spacing_mm: Sequence[float | None] | None = None) -> Image:
-    """The image in a file, or in a folder of DICOM files. `spacing_mm` overrides the header."""
+    """The image in a file, or in a folder of DICOM files. `spacing_mm` overrides the header.
+
+    A DICOM slice with a position stands for its whole series.
+    """
     path = Path(path)
     check_input(path)
     if ending(path) == SEGMENTS:
         raise BapmosError(f"{path} holds contours. Give the image that they were drawn on.")
-    image = image_of(read_raster(path), path)
+    image = image_of(read_raster(path), path) if is_raster(path) else _read_dicom(path)
     if spacing_mm is None:
         return image
     return replace(image, grid=with_spacing(image.grid, spacing_mm))
@@ -88,10 +94,63 @@ def fingerprint(image: Image) -> str:
 
 
 def find_images(folder: str | Path) -> dict[str, Path]:
-    """The images in `folder`, by case name."""
+    """The images at any depth under `folder`, by case name.
+
+    Label files are left out. A file that cannot be read is listed, so that reading it says why.
+    """
     folder = Path(folder)
-    return {
-        case_name(path): path
-        for path in visible(folder)
-        if ending(path) in RASTERS and ending(path) != SEGMENTS
-    }
+    if not folder.is_dir():
+        raise BapmosError(f"{folder} is not a folder. Check the path.")
+    if nnunet := [folder / name for name in IMAGE_FOLDERS if (folder / name).is_dir()]:
+        paths = [path for images in nnunet for path in visible(images) if is_raster(path)]
+        names = [case_name(path) for path in paths]
+    else:
+        found = contents(folder)
+        images = found.images + [FoundImage(path.parent, path) for path in found.failures]
+        paths, names = [image.path for image in images], image_names(folder, images)
+    if not paths:
+        raise BapmosError(
+            f"{folder} holds no images. Give a folder of DICOM, NRRD, NIfTI, MetaImage or PNG."
+        )
+    return dict(sorted(zip(distinct(names), paths, strict=True)))
+
+
+def is_one_image(path: str | Path) -> bool:
+    """Whether `path` is a file, or a folder whose only image is a DICOM series directly in it."""
+    path = Path(path)
+    if not path.is_dir():
+        return True
+    if (path / IMAGE_FOLDERS[0]).is_dir():
+        return False
+    images = contents(path).images
+    return len(images) == 1 and images[0].series is not None and images[0].folder == path
+
+
+def read_found(found: FoundImage) -> Image:
+    """An image that `contents` listed, without sorting its folder again."""
+    if found.series is None:
+        return read_image(found.path)
+    from bapmos.files.dicom.series import read_series
+
+    return read_series(found.series)
+
+
+def _read_dicom(path: Path) -> Image:
+    if path.is_file():
+        from bapmos.files.dicom.catalogue import series_of
+
+        return read_found(FoundImage(path.parent, path, series_of(path)))
+    found = contents(path)
+    images = [image for image in found.images if image.series is not None]
+    # Even one unreadable file may be the first or last slice, and leave no gap to notice.
+    for failed, message in found.failures.items():
+        if not is_raster(failed):
+            raise BapmosError(message)
+    if not images:
+        raise BapmosError(f"{path} holds no DICOM images. Give the image's own file or folder.")
+    if len(images) > 1:
+        raise BapmosError(
+            f"{path} holds {len(images)} DICOM images. "
+            f"Give a file of the one to use, such as {images[0].path}."
+        )
+    return read_found(images[0])

@@ -32,7 +32,7 @@ def read_itk(path: Path) -> Raster:
     reader.SetFileName(str(path))
     path.open("rb").close()  # ITK would report a lack of permission as damage.
     try:
-        with _silenced():
+        with silenced():
             reader.ReadImageInformation()
             size = (*reader.GetSize(), 1)[: max(3, reader.GetDimension())]
             if len(size) not in (3, 4):
@@ -77,7 +77,7 @@ def write_itk(raster: Raster, path: Path, allow_2d: bool = True) -> None:
     for key, text in notes.items():
         image.SetMetaData(key, text)
     try:
-        with _silenced():
+        with silenced():
             sitk.WriteImage(image, str(plain), kind != "NIfTI", 2, imageIO=image_io)
         if kind == "NIfTI":
             nifti.write_notes(plain, notes, path)
@@ -155,7 +155,7 @@ def _unreadable(path: Path, kind: str, error: Exception) -> BapmosError:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """ITK's C and C++ readers print to standard error themselves, past any setting."""
     with _STDERR_LOCK, Path(os.devnull).open("wb") as nowhere:
         saved = os.dup(2)

@@ -7,12 +7,16 @@ import numpy as np
 
 from bapmos.errors import BapmosError
 from bapmos.files.declarations import nearby_organs, noted_organs, unnamed
-from bapmos.files.limits import check_organ_count
+from bapmos.files.endings import stem
+from bapmos.files.limits import MAX_ORGANS, check_organ_count
 from bapmos.files.raster import Raster
+from bapmos.files.segments import has_segments
+from bapmos.files.terminology import suggests_labels
 from bapmos.geometry.image import Segmentation
 from bapmos.organs import Organ, declare
 
 _WHITE = (255, 65535)
+_FEW = 32
 
 
 def label_map_segmentation(
@@ -21,13 +25,13 @@ def label_map_segmentation(
     """The masks in `raster`, named by its header, else by `organs`, else by a `dataset.json`."""
     named = noted_organs(raster.header, path) or tuple(organs or nearby_organs(path))
     values = _without_colour(raster, path)
-    found = label_values(values)
+    found = _label_values(values, MAX_ORGANS)
     if found is None:
         raise BapmosError(
-            f"{path} is not a label map: it holds fractions or negative values. "
-            "Give the labels, with a whole number for each organ."
+            f"{path} looks like an image: it has fractions, negative values or more than "
+            f"{MAX_ORGANS} values. Give the labels, with a whole number for each organ."
         )
-    check_organ_count(path, max(len(found), values.shape[3]))
+    check_organ_count(path, values.shape[3])
     if values.shape[3] > 1:
         if len(found) > 1:
             raise BapmosError(
@@ -48,8 +52,24 @@ def label_map_segmentation(
     return Segmentation(named, by_name, raster.grid)
 
 
-def label_values(values: np.ndarray) -> list[int] | None:
-    """The values above 0 in an array [K, ...], or None unless all are whole and not negative."""
+def looks_like_labels(raster: Raster, path: Path) -> bool:
+    """Whether a file that could be either holds labels rather than an image."""
+    if has_segments(raster.header) or noted_organs(raster.header, path):
+        return True
+    try:
+        values = _without_colour(raster, path)
+    except BapmosError:
+        return False
+    found = _label_values(values, _FEW)
+    if found is None or values.all():
+        return False
+    if suggests_labels(stem(path)) or suggests_labels(path.parent.name):
+        return True
+    return bool(found) and (found[-1] <= _FEW or (len(found) == 1 and found[0] in _WHITE))
+
+
+def _label_values(values: np.ndarray, most: int) -> list[int] | None:
+    """The values above 0 in an array [K, ...], if all are whole, not negative and few enough."""
     found: set[int] = set()
     for frame in values:
         flat = frame.ravel()
@@ -57,8 +77,10 @@ def label_values(values: np.ndarray) -> list[int] | None:
         starts = np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[0]))
         if starts[0] < 0 or not np.isfinite(starts).all() or (starts != np.rint(starts)).any():
             return None
-        found.update(map(int, starts))
-    return sorted(found - {0})
+        found.update(int(value) for value in starts[: most + 2] if value)
+        if len(found) > most:
+            return None
+    return sorted(found)
 
 
 def _without_colour(raster: Raster, path: Path) -> np.ndarray:

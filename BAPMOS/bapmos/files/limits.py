@@ -33,3 +33,11 @@ def check_organ_count(path: Path, count: int) -> None:
             f"{path} holds {count} structures or label values, and the limit is {MAX_ORGANS}. "
             "Check that it is a label file and not an image, or keep only the organs."
         )
+
+
+def check_file_size(path: Path) -> None:
+    """Refuse a file that would be read whole, and that no admitted image could fill."""
+    if path.stat().st_size > MAX_BYTES * 1.1:
+        raise BapmosError(
+            f"{path} is too large: the limit is {MAX_BYTES // 2**30} GiB. Export a part of it."
+        )

@@ -32,7 +32,7 @@ def fill_parents(segmentation: Segmentation) -> Segmentation:
 
 
 def flatten(segmentation: Segmentation) -> np.ndarray:
-    """One value for each voxel [K, J, I]. A child wins over its parent; other overlap is refused."""
+    """A value for each voxel [K, J, I]. A child wins over its parent; other overlap is refused."""
     organs = _outermost_first(segmentation)
     for outer, inner in combinations(organs, 2):
         masks = segmentation.masks[outer.name], segmentation.masks[inner.name]

@@ -17,7 +17,10 @@ _SAME_VOXEL = 0.05
 
 
 def place(segmentation: Segmentation, grid: Grid, what: str = "The labels") -> Segmentation:
-    """`segmentation` on `grid`: by position where both have one, else voxel for voxel."""
+    """`segmentation` on `grid`: by position where both have one, else voxel for voxel.
+
+    `what` is the plural subject of the message that refuses labels of another image.
+    """
     own = segmentation.grid
     source, target = Orientation.of(own), Orientation.of(grid)
     measured = all(g.unit == "mm" and not g.stack for g in (own, grid))
@@ -28,18 +31,30 @@ def place(segmentation: Segmentation, grid: Grid, what: str = "The labels") -> S
     elif not measured and source.grid.size_ijk == target.grid.size_ijk:
         masks = _reoriented(segmentation, grid)
     elif _same_field(source.grid, target.grid) or _may_be_part(own, grid, measured):
-        masks = {name: _resample(mask, own, grid) for name, mask in segmentation.masks.items()}
-        kept = _amount(Segmentation(segmentation.organs, masks, grid))
-        if kept < _amount(segmentation) / 2:
-            raise BapmosError(
-                f"{what} lie mostly outside the image. Give the image that they were drawn on."
-            )
+        return resample(segmentation, grid, what)
     else:
         raise BapmosError(
             f"{what} ({_describe(own)}) do not fit the image ({_describe(grid)}). "
             "Give the image that they were drawn on."
         )
     return replace(segmentation, masks=masks, grid=grid)
+
+
+def resample(segmentation: Segmentation, grid: Grid, what: str) -> Segmentation:
+    """`segmentation` on `grid` by position alone, each voxel from its nearest."""
+    own = segmentation.grid
+    masks = {name: _resample(mask, own, grid) for name, mask in segmentation.masks.items()}
+    placed = replace(segmentation, masks=masks, grid=grid)
+    if _amount(placed) < _amount(segmentation) / 2:
+        raise outside(what)
+    return placed
+
+
+def outside(what: str) -> BapmosError:
+    """The error for labels whose positions are not those of the image."""
+    return BapmosError(
+        f"{what} lie mostly outside the image. Give the image that they were drawn on."
+    )
 
 
 def same_voxels(first: Grid, second: Grid) -> bool:
@@ -62,7 +77,7 @@ def _reoriented(segmentation: Segmentation, grid: Grid) -> dict[str, np.ndarray]
 def _unplaced(own: Grid, grid: Grid) -> bool:
     """Whether one of the two files never had a position, like a PNG or a bare array."""
     for bare, other in ((own, grid), (grid, own)):
-        if replace(bare, spacing_mm=(None,) * 3, stack=False) == Grid(bare.size_ijk):
+        if bare == Grid(bare.size_ijk, bare.spacing_mm, stack=bare.stack):
             steps = bare.sampling_kji[1:], other.sampling_kji[1:]
             if bare.unit == "px" or (not bare.is_volume and np.allclose(*steps, rtol=1e-3)):
                 return True
@@ -75,7 +90,7 @@ def _same_field(own: Grid, grid: Grid) -> bool:
         return False  # With equal voxels, a row more or less is a mismatch, not a resolution.
     matrix = _to_indices(own, grid)
     gap = np.abs(matrix @ _corners(own, margin=0.5) - _corners(grid, margin=0.5))
-    return bool((gap[:3].T <= np.maximum(1, np.abs(matrix[:3, :3]).sum(axis=1)) + 1e-3).all())
+    return bool((np.maximum(1, np.abs(matrix[:3, :3]).sum(axis=1)) + 1e-3 >= gap[:3].T).all())
 
 
 def _may_be_part(own: Grid, grid: Grid, measured: bool) -> bool:

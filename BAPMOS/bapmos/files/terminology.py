@@ -36,12 +36,31 @@ _TERMS = (
         ("sv", "svs", "seminalvesicle", "seminalvesicles", "semves", "samenblasen"),
     ),
 )
+_LABEL_WORDS = {
+    *("annotation", "annotations", "contour", "contours", "gt", "label", "labelmap", "labels"),
+    *("mask", "masks", "roi", "seg", "segmentation", "segmentations", "structures", "truth"),
+}
 # Words that say how or on what a structure was drawn, not what it is.
-_QUALIFIERS = {"us", "trus", "oar", "contour", "mask", "label", "seg"}
+_QUALIFIERS = {"us", "trus", "oar", *_LABEL_WORDS}
+STANDARD_NAMES = tuple(term.name for term in _TERMS)
 
 
 def term_for(name: str) -> Term | None:
     """The standard term that a site's `name` most likely stands for."""
-    words = re.findall(r"[^\W_]+", name.casefold())
-    key = "".join(word for word in words if word not in _QUALIFIERS)
+    key = "".join(word for word in _words(name) if word not in _QUALIFIERS)
     return next((term for term in _TERMS if key in (term.name.casefold(), *term.aliases)), None)
+
+
+def suggests_labels(name: str) -> bool:
+    """Whether a file or folder called `name` is likely to hold labels."""
+    return any(word in _LABEL_WORDS or term_for(word) for word in _words(name))
+
+
+def organ_in(file_name: str) -> str:
+    """The organ that a mask's file name gives, as in `mask_rectum`; empty if it gives none."""
+    words = re.findall(r"[^\W_]+", file_name)
+    return "_".join(word for word in words if word.casefold() not in _LABEL_WORDS)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())

@@ -1,0 +1,1 @@
+"""DICOM: images, structure sets and segmentations."""
