@@ -15,7 +15,7 @@ uncaught = []
 
 def fill_screen():
     window = slicer.util.mainWindow()
-    window.setGeometry(qt.QGuiApplication.primaryScreen().geometry)
+    window.setGeometry(slicer.app.screens()[0].geometry)
     wait(0.1)
 
 
