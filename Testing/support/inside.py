@@ -16,6 +16,7 @@ uncaught = []
 def fill_screen():
     window = slicer.util.mainWindow()
     window.setGeometry(slicer.app.screens()[0].geometry)
+    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
     wait(0.1)
 
 
