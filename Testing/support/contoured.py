@@ -17,7 +17,7 @@ def contoured(seed=0, grid=GRID, names=DEFAULT_NAMES):
     """Noise, with a urethra that runs through a prostate and beyond, a rectum and a bladder."""
     k, j, i = np.meshgrid(*((np.arange(n) + 0.5) / n for n in grid.shape), indexing="ij")
     shapes = (
-        ((i - 0.5) / 0.33) ** 2 + ((j - 0.42) / 0.3) ** 2 + ((k - 0.4) / 0.3) ** 2 < 1,
+        ((i - 0.5) / 0.33) ** 2 + ((j - 0.42) / 0.3) ** 2 + ((k - 0.4) / 0.33) ** 2 < 1,
         (np.hypot(i - 0.48, j - 0.4) < 0.06) & (k < 0.75),
         np.hypot((i - 0.45) / 2, j - 0.92) < 0.12,
         (np.hypot(i - 0.6, j - 0.25) < 0.2) & (k > 0.75),

@@ -80,6 +80,21 @@ def write_series(image, folder, patient_id="PHANTOM1", prefix="US", **attributes
     return paths
 
 
+def multi_frame(pixels, spacing_ij_mm, positions_lps):
+    """One axial file's dataset, in which each frame has a position of its own."""
+    shared = item(
+        PixelMeasuresSequence=[item(PixelSpacing=decimals(spacing_ij_mm[::-1]), SliceThickness=1)],
+        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+    )
+    own = [
+        item(PlanePositionSequence=[item(ImagePositionPatient=decimals(position))])
+        for position in positions_lps
+    ]
+    return ultrasound(
+        pixels, SharedFunctionalGroupsSequence=[shared], PerFrameFunctionalGroupsSequence=own
+    )
+
+
 def region(columns, rows, delta_cm, spatial_format=1, units=3):
     """An ultrasound region that covers an image of this size."""
     return item(

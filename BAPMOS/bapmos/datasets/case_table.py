@@ -1,7 +1,7 @@
 """`cases.csv`, in which the user states patients and splits, and `splits.csv`, our own record."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from bapmos.datasets.splits import Split, split_named
@@ -63,9 +63,9 @@ def with_case(path: Path, case: str, patient: str) -> str | None:
     return table.with_row({"case": case, "patient": patient})
 
 
-def save_splits(path: Path, splits: Mapping[str, Split]) -> None:
-    """Record the split of each case."""
-    write_table(table_text([("case", "split"), *splits.items()]), path, overwrite=True)
+def save_rows(path: Path, rows: Iterable[CaseRow]) -> None:
+    """Replace the table at `path`."""
+    write_table(table_text([list(_COLUMNS), *map(astuple, rows)]), path, overwrite=True)
 
 
 def _read(path: Path) -> Table:

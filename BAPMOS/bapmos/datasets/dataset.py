@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bapmos.datasets.case_table import CASES, SAVED_SPLITS, read_case_rows, save_splits
+from bapmos.datasets.case_table import CASES, SAVED_SPLITS, CaseRow, read_case_rows, save_rows
 from bapmos.datasets.layouts import CaseFiles, find_cases
 from bapmos.datasets.names import NAMES, SiteName, map_names, organs_of, read_names
 from bapmos.datasets.patients import assign
@@ -71,7 +71,7 @@ class Dataset:
     cases: tuple[Case, ...]
     names: tuple[SiteName, ...]
     problems: tuple[Problem, ...]
-    drawn_splits: Mapping[str, Split] = field(repr=False)
+    drawn_splits: tuple[CaseRow, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,12 @@ def open_dataset(folder: str | Path, progress: Reporter = ignore) -> Dataset:
     if not dataset.cases:
         raise BapmosError(f"{folder} holds no usable case. {dataset.problems[0]}")
     path = dataset.folder / SAVED_SPLITS
-    saved = {row.case: row.split for row in read_case_rows(path).values() if row.split}
-    if dataset.drawn_splits.items() <= saved.items():
+    saved = read_case_rows(path)
+    rows = saved | {row.case.casefold(): row for row in dataset.drawn_splits}
+    if rows == saved:
         return dataset
     try:
-        save_splits(path, saved | dict(dataset.drawn_splits))
+        save_rows(path, rows.values())
     except (BapmosError, OSError):
         problem = Problem(
             f"The split could not be saved in {folder}, so adding cases may change it. "
@@ -143,6 +144,14 @@ def scan_dataset(folder: str | Path, progress: Reporter = ignore) -> Dataset:
     fingerprints = {name: case.fingerprint for name, case in usable.items()}
     assigned = assign(folder, [case.files for case in usable.values()], fingerprints, rows, saved)
     problems += assigned.problems
+    unknown = [name for name, case in usable.items() if case.grid.unit != "mm"]
+    if 0 < len(unknown) < len(usable):
+        problems.append(
+            Problem(
+                f"The spacing of {some(unknown)} is unknown, so distances there are in pixels. "
+                "Export each again, or replace it through 'bapmos add --spacing'."
+            )
+        )
     if not usable and not problems:
         problems.append(Problem("No images were found. Give the folder that holds the cases."))
     cases = tuple(
@@ -185,7 +194,7 @@ def _check(files: CaseFiles, declared: tuple[Organ, ...], problems: list[Problem
     if not values:
         raise BapmosError(f"{files.labels[0]} has nothing contoured. Contour or remove the case.")
     for remark in image.source["remarks"] if image.source else ():
-        problems.append(Problem(f"{remark} It is measured in pixels; export it again.", files.name))
+        problems.append(Problem(f"{remark} Check the export.", files.name))
     return _Checked(files, image.grid, fingerprint(image), values)
 
 

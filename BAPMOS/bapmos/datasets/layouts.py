@@ -12,7 +12,7 @@ from bapmos.errors import BapmosError, explain
 from bapmos.files.contents import FoundImage, contents, image_names
 from bapmos.files.declarations import distinct
 from bapmos.files.endings import IMAGE_FOLDERS, LABEL_FOLDERS, case_name, ending, is_raster, visible
-from bapmos.files.terminology import organ_in
+from bapmos.files.terminology import organ_in, term_for
 
 _IMAGE_WORDS = {"image", "images", "img", "imgs", "scans", "volumes", "dicom", "data", "patients"}
 
@@ -44,9 +44,9 @@ def _nnunet_cases(folder: Path) -> tuple[list[CaseFiles], list[Problem]]:
     for images, labels in zip(IMAGE_FOLDERS, LABEL_FOLDERS, strict=True):
         by_case: dict[str, list[Path]] = defaultdict(list)
         for path in _files(folder / labels):
-            by_case[case_name(path)].append(path)
+            by_case[_name(path)].append(path)
         for path in _files(folder / images):
-            name = case_name(path)
+            name = _name(path)
             if re.search(r"_000[1-9]$", name) and name[:-5] in cases:
                 message = f"{path} is a further channel, and is not used. Keep only _0000."
                 problems.append(Problem(message, name[:-5]))
@@ -61,6 +61,10 @@ def _nnunet_cases(folder: Path) -> tuple[list[CaseFiles], list[Problem]]:
             message = f"{paths[0]} has no image. Add {images}/{name}_0000{ending(paths[0])}."
             problems.append(Problem(message, name, left_out=True))
     return list(cases.values()), problems
+
+
+def _name(path: Path) -> str:
+    return case_name(path if ending(path) else Path(path.stem))
 
 
 def _files(folder: Path) -> list[Path]:
@@ -103,7 +107,8 @@ def _free_cases(root: Path) -> tuple[list[CaseFiles], list[Problem]]:
 def _patient_folder(root: Path, folder: Path) -> str:
     """The first folder below `root` that is not named for what it holds, like `labels`."""
     for part in folder.relative_to(root).parts:
-        if organ_in(part) and part.casefold() not in _IMAGE_WORDS and not split_named(part):
+        generic = part.casefold() in _IMAGE_WORDS or split_named(part) or term_for(part)
+        if organ_in(part) and not generic:
             return part
     return ""
 
@@ -124,11 +129,13 @@ class _Index:
     def image_of(self, path: Path) -> FoundImage:
         """The image that the label file refers to, is named after, or is alone with."""
         referred: list[FoundImage] = []
+        refers = False
         if not is_raster(path):
             from bapmos.files.dicom.labels import referred_images
             from bapmos.files.dicom.structures import read_structures
 
-            referred = referred_images(read_structures(path).references, self._dicom)
+            references = read_structures(path).references
+            referred, refers = referred_images(references, self._dicom), any(references.series_uids)
             if len(referred) == 1:
                 return referred[0]
         name = case_name(path).casefold()
@@ -141,9 +148,13 @@ class _Index:
                 *(self._named.get((folder, key), []) for key in keys),
                 self._under.get(folder, []),
             ):
-                # Never an image from another patient's folder.
-                if len(candidates) == 1 and patient in ("", *self._owners(candidates[0])):
-                    return candidates[0]
+                if len(candidates) != 1:
+                    continue
+                # Never another patient's image, nor another series than the one named.
+                (image,) = candidates
+                other_series = refers and image.series is not None and image not in referred
+                if patient in ("", *self._owners(image)) and not other_series:
+                    return image
         raise BapmosError(
             f"No one image belongs to {path}. Add the series that it refers to, start its name "
             "with the image's, or put the two in a folder of their own."

@@ -64,7 +64,7 @@ def map_names(
     saved = {name.casefold(): organ for name, organ in table.items()}
     targets = [organ.name for organ in declared] or list(STANDARD_NAMES)
     organs = {key: saved.get(key, _propose(key, targets)) for key in spellings}
-    if not declared and not any(organs.values()):
+    if not declared and not any(term_for(organ or "") for organ in organs.values()):
         organs = {key: saved.get(key, name) for key, name in spellings.items()}
 
     # Beside `Prostate`, `Target` is something else.

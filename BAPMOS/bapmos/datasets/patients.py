@@ -18,7 +18,7 @@ class Assignment:
 
     patients: Mapping[str, str]
     splits: Mapping[str, Split]
-    drawn: Mapping[str, Split]
+    drawn: tuple[CaseRow, ...]
     problems: tuple[Problem, ...]
 
 
@@ -42,6 +42,10 @@ def assign(
             stated[patients[case.name]].add(split)
         if record and record.split:
             earlier[patients[case.name]].add(record.split)
+    spelling = {patient.casefold(): patient for patient in patients.values()}
+    for record in saved.values():  # A case's name changes when its folder gains a second image.
+        if record.split and record.patient.casefold() in spelling:
+            earlier[spelling[record.patient.casefold()]].add(record.split)
     known: dict[str, Split | None] = {}
     for patient in dict.fromkeys(patients.values()):
         splits = sorted(stated.get(patient) or earlier[patient], key=SPLITS.index)
@@ -59,7 +63,11 @@ def assign(
     by_case = {name: by_patient[patient] for name, patient in patients.items()}
     # While everyone trains, nothing is recorded, so that the tenth patient brings a fair split.
     held_out = set(by_patient.values()) != {"train"}
-    drawn = {n: split for n, split in by_case.items() if held_out and patients[n] not in stated}
+    drawn = tuple(
+        CaseRow(name, patient, by_patient[patient])
+        for name, patient in patients.items()
+        if held_out and patient not in stated
+    )
     return Assignment(patients, by_case, drawn, tuple(problems))
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from bapmos.datasets.dataset import Dataset, scan_dataset
 from bapmos.datasets.names import SiteName
 from bapmos.datasets.splits import SPLITS
 from bapmos.errors import BapmosError
+from bapmos.files.contents import contents
 from bapmos.files.images import is_one_image
 from bapmos.files.summary import FileSummary, grid_json, size_text, spacing_text, summarise
 from bapmos.progress import Reporter, ignore
@@ -79,13 +80,9 @@ class DatasetSummary:
 def describe(path: str | Path, progress: Reporter = ignore) -> FileSummary | DatasetSummary:
     """A summary of a file, of a folder that is one DICOM series, or of a folder of cases."""
     path = Path(path)
-    if not path.is_dir():
+    if not path.is_dir() or (is_one_image(path) and not contents(path).labels):
         return summarise(path)
     dataset = scan_dataset(path, progress)
-    if not dataset.names and is_one_image(path):
-        summary = summarise(path)
-        remarks = tuple(problem.message for problem in dataset.problems)
-        return replace(summary, remarks=summary.remarks + remarks)
     if not dataset.cases and not any(problem.case for problem in dataset.problems):
         raise BapmosError(f"{path} holds no images. Give a file, or a folder of cases.")
     return DatasetSummary(dataset)

@@ -1,6 +1,7 @@
 """What a folder holds: which files are images, which are contours, and which cannot be read."""
 
 import hashlib
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bapmos.errors import BapmosError, explain
-from bapmos.files.endings import RASTERS, SEGMENTS, case_name, ending, is_dicom, stem, visible
+from bapmos.files.endings import RASTERS, SEGMENTS, case_name, ending, is_dicom, visible
 from bapmos.files.label_map import looks_like_labels
 from bapmos.files.rasters import read_raster
 
@@ -35,11 +36,14 @@ class Contents:
     failures: dict[Path, str] = field(default_factory=dict)
 
 
-def contents(root: Path) -> Contents:
-    """The files at any depth under `root`. Arrays are read, since only values tell labels apart."""
+def contents(root: Path, arrays: bool = True, depth: float = math.inf) -> Contents:
+    """The files up to `depth` folders below `root`; without `arrays`, only DICOM.
+
+    Arrays are read, since only their values tell labels from images.
+    """
     found = Contents()
-    for folder, files in _walk(root, set(), found):
-        for path in (path for path in files if ending(path) in RASTERS):
+    for folder, files in _walk(root, depth, set(), found):
+        for path in (path for path in files if arrays and ending(path) in RASTERS):
             try:
                 if ending(path) == SEGMENTS or looks_like_labels(read_raster(path), path):
                     found.labels.append(path)
@@ -74,12 +78,9 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", text).strip("._")
 
 
-def without_prefix(path: Path, image_name: str) -> str:
-    """What a label file's name adds to that of its image."""
-    return re.sub(rf"^{re.escape(image_name)}[\W_]+", "", stem(path), flags=re.IGNORECASE)
-
-
-def _walk(folder: Path, seen: set[Path], found: Contents) -> Iterator[tuple[Path, list[Path]]]:
+def _walk(
+    folder: Path, depth: float, seen: set[Path], found: Contents
+) -> Iterator[tuple[Path, list[Path]]]:
     if folder.resolve() in seen:  # A link may lead back.
         return
     seen.add(folder.resolve())
@@ -90,8 +91,8 @@ def _walk(folder: Path, seen: set[Path], found: Contents) -> Iterator[tuple[Path
         return
     subfolders = [path for path in entries if path.is_dir()]
     yield folder, sorted(set(entries) - set(subfolders))
-    for subfolder in subfolders:
-        yield from _walk(subfolder, seen, found)
+    for subfolder in subfolders if depth > 0 else ():
+        yield from _walk(subfolder, depth - 1, seen, found)
 
 
 def _may_be_dicom(path: Path) -> bool:

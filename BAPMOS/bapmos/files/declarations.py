@@ -29,7 +29,11 @@ def described_organs(path: Path) -> tuple[Organ, ...]:
         labels = description["labels"]
         if all(key.isdigit() for key in labels) and "0" in labels:  # nnU-Net 1 maps the other way.
             labels = {name: key for key, name in labels.items()}
-        values = {name: int(value) for name, value in labels.items() if name != "ignore"}
+        values = {name: int(value) for name, value in labels.items()}
+        if "ignore" in values:
+            raise BapmosError(
+                "nnU-Net's ignore label is not supported. Remove it, and leave such slices empty."
+            )
         organs = declare({name: value for name, value in values.items() if value != 0})
         amended = {organ.name: organ for organ in organs}
         for name, fields in description.get("organs", {}).items():
@@ -41,10 +45,11 @@ def described_organs(path: Path) -> tuple[Organ, ...]:
     except (KeyError, ValueError, TypeError, AttributeError) as error:
         raise BapmosError(
             f'{path} does not give each organ one number. Write "labels": {{"Prostate": 1, ...}}, '
-            'and any nesting as "organs": {"Urethra": {"inside": "Prostate"}}.'
+            'and in any "organs", "inside" as a name and "open_ended" as true or false.'
         ) from error
-    if len({organ.value for organ in organs if organ.value > 0}) < len(organs):
-        raise BapmosError(f"{path} repeats a label value. Give each organ its own, above 0.")
+    numbers = {organ.value for organ in organs if organ.value > 0}
+    if min(len(numbers), len({organ.name.casefold() for organ in organs})) < len(organs):
+        raise BapmosError(f"{path} repeats a name or a value. Give each organ its own, above 0.")
     return tuple(amended.values())
 
 
@@ -109,5 +114,7 @@ def _traits(organ: Organ) -> dict[str, Any]:
 
 def _amend(organ: Organ, fields: Mapping[str, Any]) -> Organ:
     organ = replace(organ, **fields)
+    if not isinstance(organ.open_ended, bool):
+        raise TypeError
     red, green, blue = map(float, organ.color)
     return replace(organ, color=(red, green, blue))

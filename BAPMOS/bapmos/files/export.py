@@ -29,9 +29,10 @@ def check_output(path: str | Path, image: Image | None, overwrite: bool = False)
         )
     check_file_writable(path, overwrite)
     if ending(path) == DICOM:
-        from bapmos.files.dicom.structure_set import referable_source
+        from bapmos.files.dicom.structure_set import check_replaceable, referable_source
 
         referable_source(image)
+        check_replaceable(path)
     elif image is not None:
         check_fits(path, image.grid)
 

@@ -120,10 +120,7 @@ def is_one_image(path: str | Path) -> bool:
     path = Path(path)
     if not path.is_dir():
         return True
-    if (path / IMAGE_FOLDERS[0]).is_dir():
-        return False
-    images = contents(path).images
-    return len(images) == 1 and images[0].series is not None and images[0].folder == path
+    return len(contents(path, arrays=False, depth=0).images) == 1 == len(contents(path).images)
 
 
 def read_found(found: FoundImage) -> Image:
@@ -140,12 +137,11 @@ def _read_dicom(path: Path) -> Image:
         from bapmos.files.dicom.catalogue import series_of
 
         return read_found(FoundImage(path.parent, path, series_of(path)))
-    found = contents(path)
-    images = [image for image in found.images if image.series is not None]
+    found = contents(path, arrays=False)
+    images = found.images
     # Even one unreadable file may be the first or last slice, and leave no gap to notice.
-    for failed, message in found.failures.items():
-        if not is_raster(failed):
-            raise BapmosError(message)
+    for message in found.failures.values():
+        raise BapmosError(message)
     if not images:
         raise BapmosError(f"{path} holds no DICOM images. Give the image's own file or folder.")
     if len(images) > 1:

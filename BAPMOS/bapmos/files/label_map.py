@@ -89,9 +89,10 @@ def _without_colour(raster: Raster, path: Path) -> np.ndarray:
     if path.suffix.lower() != ".png" or values.shape[3] == 1:
         return values
     if values.shape[3] in (2, 4):
-        values, opaque = values[..., :-1], values[..., -1:] > 0
-        # On a clear background, the mask may be painted black.
-        values = values * opaque if values.any() or opaque.all() else opaque.view(np.uint8)
+        opaque = values[..., -1:] > 0
+        values = values[..., :-1] * opaque
+        if not values.any() and not opaque.all():  # Painted black on a clear background.
+            values = opaque.view(np.uint8)
     if (values == values[..., :1]).all():
         return values[..., :1]
     painted = values.any(axis=3)

@@ -1,12 +1,13 @@
 """Contours in any supported format, as one mask for each organ."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bapmos.errors import BapmosError
-from bapmos.files.contents import Contents, contents, without_prefix
-from bapmos.files.declarations import distinct, noted_organs
+from bapmos.files.contents import Contents, contents
+from bapmos.files.declarations import distinct, noted_organs, unnamed
 from bapmos.files.endings import case_name, check_input, is_raster
 from bapmos.files.images import fingerprint, read_image, with_spacing
 from bapmos.files.label_map import label_map_segmentation
@@ -33,7 +34,7 @@ def read_segmentation(
     path = Path(path)
     check_input(path)
     if not path.is_dir():
-        return fill_parents(_read_file(path, image, organs))
+        return fill_parents(_read_file(path, image, organs)[0])
     found = _labels_in(path)
     image_name = case_name(found.images[0].path) if len(found.images) == 1 else ""
     return read_label_files(found.labels, image, organs, image_name)
@@ -46,11 +47,15 @@ def read_contoured(
     organs: Sequence[Organ] | None = None,
 ) -> tuple[Image | None, Segmentation]:
     """Contours and their image, if there is one, with the user's spacing for both."""
-    image = read_image(image_path, spacing_mm) if image_path else None
+    image = read_image(image_path) if image_path else None
+    # Labels share their image's header, right or wrong, so it is corrected after they are placed.
+    if image is not None and spacing_mm is not None and image.grid.unit != "mm":
+        image = replace(image, grid=with_spacing(image.grid, spacing_mm))
     segmentation = read_segmentation(path, image, organs)
-    if image is None and spacing_mm is not None:
-        segmentation = replace(segmentation, grid=with_spacing(segmentation.grid, spacing_mm))
-    return image, segmentation
+    if spacing_mm is None:
+        return image, segmentation
+    grid = with_spacing(segmentation.grid, spacing_mm)
+    return image and replace(image, grid=grid), replace(segmentation, grid=grid)
 
 
 def find_labels(path: Path) -> dict[str, Path]:
@@ -70,10 +75,8 @@ def read_label_files(
     parts = []
     for path in paths:
         check_input(path)
-        own_name = organ_in(without_prefix(path, image_name))
-        # A lone mask is often named after its case, which is no organ.
-        lone = len(paths) == 1 and not term_for(own_name)
-        parts.append(_read_file(path, image, organs, "" if lone else own_name))
+        part, named = _read_file(path, image, organs)
+        parts.append(part if named else _named_by_file(part, path, image_name, len(paths) == 1))
     if len(parts) == 1:
         return fill_parents(parts[0])
 
@@ -104,14 +107,29 @@ def _labels_in(path: Path) -> Contents:
     return found
 
 
+def _named_by_file(part: Segmentation, path: Path, image_name: str, lone: bool) -> Segmentation:
+    """A single mask under the name that its file adds to the image's, or that its folder has."""
+    drawn = [organ for organ in part.organs if part.masks[organ.name].any()]
+    own = re.sub(rf"(?i)^{re.escape(image_name)}([\W_]+|$)", "", case_name(path))
+    name = organ_in(own) or organ_in(path.parent.name)
+    if len(drawn) != 1 or not name:
+        return part
+    # An only mask may be named after its case or its author instead.
+    nameless = drawn[0].name == unnamed(1) and organ_in(own) and not re.search(r"\d", name)
+    standard = term_for(name) and (organ_in(own) or drawn[0].name == unnamed(1))
+    if lone and not (nameless or standard):
+        return part
+    return Segmentation(declare([name]), {name: part.masks[drawn[0].name]}, part.grid)
+
+
 def _read_file(
-    path: Path, image: Image | None, organs: Sequence[Organ] | None, mask_name: str = ""
-) -> Segmentation:
-    """`mask_name` names a single mask that has no name in its header."""
+    path: Path, image: Image | None, organs: Sequence[Organ] | None
+) -> tuple[Segmentation, bool]:
+    """The contours in one file, and whether the file itself names them."""
     if not is_raster(path):
         from bapmos.files.dicom.labels import read_dicom_labels
 
-        return read_dicom_labels(path, image)
+        return read_dicom_labels(path, image), True
     raster = read_raster(path)
     bound_to = raster.header.get(IMAGE_NOTE)
     if image is not None and bound_to and bound_to != fingerprint(image):
@@ -123,9 +141,6 @@ def _read_file(
         segmentation = segments_segmentation(raster, path)
     else:
         segmentation = label_map_segmentation(raster, path, organs)
-        drawn = [mask for mask in segmentation.masks.values() if mask.any()]
-        if mask_name and len(drawn) == 1 and not noted_organs(raster.header, path):
-            segmentation = Segmentation(declare([mask_name]), {mask_name: drawn[0]}, raster.grid)
-    if image is None:
-        return segmentation
-    return place(segmentation, image.grid, f"The labels in {path}")
+    if image is not None:
+        segmentation = place(segmentation, image.grid, f"The labels in {path}", bool(bound_to))
+    return segmentation, has_segments(raster.header) or bool(noted_organs(raster.header, path))

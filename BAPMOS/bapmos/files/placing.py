@@ -16,19 +16,23 @@ from bapmos.geometry.orientation import Orientation
 _SAME_VOXEL = 0.05
 
 
-def place(segmentation: Segmentation, grid: Grid, what: str = "The labels") -> Segmentation:
+def place(
+    segmentation: Segmentation, grid: Grid, what: str = "The labels", same_image: bool = False
+) -> Segmentation:
     """`segmentation` on `grid`: by position where both have one, else voxel for voxel.
 
-    `what` is the plural subject of the message that refuses labels of another image.
+    `what` is the plural subject of the message that refuses labels of another image. Labels
+    known to be of the `same_image` keep to its voxels, even if its spacing was since corrected.
     """
     own = segmentation.grid
     source, target = Orientation.of(own), Orientation.of(grid)
     measured = all(g.unit == "mm" and not g.stack for g in (own, grid))
-    if same_voxels(own, grid):
+    alike = source.grid.size_ijk == target.grid.size_ijk
+    if same_voxels(own, grid) or (same_image and alike):
         masks = _reoriented(segmentation, grid)
     elif own.size_ijk == grid.size_ijk and _unplaced(own, grid):
         masks = dict(segmentation.masks)
-    elif not measured and source.grid.size_ijk == target.grid.size_ijk:
+    elif not measured and alike:
         masks = _reoriented(segmentation, grid)
     elif _same_field(source.grid, target.grid) or _may_be_part(own, grid, measured):
         return resample(segmentation, grid, what)

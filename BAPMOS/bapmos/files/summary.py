@@ -51,23 +51,13 @@ class FileSummary:
 def summarise(path: Path) -> FileSummary:
     """Read the whole of `path`, so that damage shows here and not later."""
     check_input(path)
-    if is_raster(path):
-        raster = read_raster(path)
-        if ending(path) != SEGMENTS and not looks_like_labels(raster, path):
-            return _of_image(image_of(raster, path))
-    else:
-        from bapmos.files.dicom.catalogue import identify
-        from bapmos.files.dicom.structures import read_structures
-
-        modality = "" if path.is_dir() else identify(path)[0].modality
-        if modality == "RTSTRUCT":
-            structures = read_structures(path)
-            names = tuple(organ.name for organ in structures.organs)
-            return FileSummary("structure set", None, segments=names, others=structures.others)
-        if modality != "SEG":
-            return _of_image(read_image(path))
+    if not is_raster(path):
+        return _of_dicom(path)
+    raster = read_raster(path)
+    if ending(path) != SEGMENTS and not looks_like_labels(raster, path):
+        return _of_image(image_of(raster, path))
     labels = read_segmentation(path)
-    return FileSummary("labels", labels.grid, segments=tuple(o.name for o in labels.organs))
+    return FileSummary("labels", labels.grid, segments=tuple(labels.masks))
 
 
 def grid_json(grid: Grid | None) -> dict[str, Any]:
@@ -87,6 +77,21 @@ def spacing_text(grid: Grid) -> str:
     steps = grid.spacing_mm[: 3 if grid.is_volume else 2]
     known = " x ".join(f"{step:.4g}" if step else "?" for step in steps)
     return f"{known} mm" if any(steps) else "unknown"
+
+
+def _of_dicom(path: Path) -> FileSummary:
+    from bapmos.files.dicom.catalogue import CONTOUR_MODALITIES, identify
+    from bapmos.files.dicom.structures import read_structures
+
+    if path.is_dir() or identify(path)[0].modality not in CONTOUR_MODALITIES:
+        return _of_image(read_image(path))
+    structures = read_structures(path)
+    names = tuple(organ.name for organ in structures.organs)
+    if structures.modality == "RTSTRUCT":
+        return FileSummary("structure set", None, segments=names, others=structures.others)
+    from bapmos.files.dicom.seg import seg_grid
+
+    return FileSummary("labels", seg_grid(path), segments=names)
 
 
 def _of_image(image: Image) -> FileSummary:

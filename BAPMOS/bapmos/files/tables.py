@@ -1,6 +1,7 @@
 """Tables that people edit and open in spreadsheets."""
 
 import csv
+import difflib
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,8 +61,7 @@ def read_table(
                 columns = tuple(headings.get(_key(cell), "") for cell in cells)
                 named = [column for column in columns if column]
                 if len(named) > 1 and set(required) <= set(named):
-                    if len(set(named)) < len(named):
-                        raise BapmosError(f"{path} has two columns for the same thing. Remove one.")
+                    _check_header(path, cells, named, list(spellings))
                     rows = _rows(path, lines, start + 1, separator, columns, list(spellings))
                     return Table(text, separator, columns, rows)
     except csv.Error as error:
@@ -85,6 +85,18 @@ def write_table(text: str, path: Path, overwrite: bool = False) -> None:
         temporary.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
 
 
+def _check_header(
+    path: Path, cells: Sequence[str], named: Sequence[str], wanted: Sequence[str]
+) -> None:
+    if len(set(named)) < len(named):
+        raise BapmosError(f"{path} has two columns for the same thing. Remove one.")
+    # A misspelt optional column would otherwise be ignored without a word.
+    missing = [column for column in wanted if column not in named]
+    for cell in cells:
+        for column in difflib.get_close_matches(_key(cell), missing, cutoff=0.75):
+            raise BapmosError(f"{path} has a column '{cell}'. Head it '{column}', or remove it.")
+
+
 def _rows(
     path: Path,
     lines: Sequence[str],
@@ -101,6 +113,10 @@ def _rows(
             raise BapmosError(
                 f"Line {line} of {path} has more cells than the header. "
                 f"Put text that holds '{separator}' in double quotes."
+            )
+        if len(cells) == 1 and set(cells[0]) & set(_SEPARATORS):
+            raise BapmosError(
+                f"Line {line} of {path} has another separator than the header. Use one throughout."
             )
         given = {column: _unguard(cell) for column, cell in zip(columns, cells, strict=False)}
         values = {column: given.get(column, "") for column in wanted}

@@ -18,7 +18,7 @@ class Measures:
 
     `width`, `height` and `length` are extents in `unit` along the image axes nearest to
     left-right, anterior-posterior and superior-inferior. `slices` counts the axial slices with a
-    contour, and `gaps` those without one between them, which add nothing to the volume.
+    contour, and `gaps` those without one between them, whose areas are interpolated.
     """
 
     case: str
@@ -65,7 +65,9 @@ def _measures(case: str, organ: str, frame: int | None, mask: np.ndarray, grid: 
     spans = [int(np.ptp(indices)) + 1 if indices.size else 0 for indices in used]
     step_k, step_j, step_i = grid.sampling_kji
     voxels = int(np.count_nonzero(mask))
-    area, known = voxels * step_i * step_j, grid.unit == "mm"
+    counts = [np.count_nonzero(mask[k]) for k in used[0]]
+    filled = np.interp(used[0][0] + np.arange(spans[0]), used[0], counts).sum() if voxels else 0
+    area, known = float(filled) * step_i * step_j, grid.unit == "mm"
     return Measures(
         case,
         organ,

@@ -48,6 +48,12 @@ def add_margin(
     core = segmentation.masks[find(organs, organ).name]
     if not core.any():
         raise BapmosError(f"{organ} has no contour to put a margin on. Segment it first.")
+    slices = np.flatnonzero(Orientation.of(segmentation.grid).to_canonical(core).any(axis=(1, 2)))
+    if segmentation.grid.is_volume and np.ptp(slices) >= len(slices):
+        raise BapmosError(
+            f"{organ} has slices without a contour between its ends, which a margin would leave "
+            "uncovered. Contour those slices first."
+        )
     grown = expand(core, segmentation.grid, margin)
     for other in avoid:
         grown &= core | ~segmentation.masks[find(organs, other).name]

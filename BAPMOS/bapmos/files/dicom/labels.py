@@ -16,7 +16,8 @@ def read_dicom_labels(path: Path, image: Image | None) -> Segmentation:
     """An RTSTRUCT or SEG file. A structure set without `image` needs its series beside it."""
     structures = read_structures(path)
     if image is None and structures.modality == "RTSTRUCT":
-        beside = referred_images(structures.references, contents(path.parent).images)
+        nearby = contents(path.parent, arrays=False, depth=1).images
+        beside = referred_images(structures.references, nearby)
         if len(beside) != 1:
             raise BapmosError(
                 f"{path} is a structure set, which has no grid without its images. "

@@ -9,7 +9,7 @@ from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
 
 from bapmos.errors import BapmosError
 from bapmos.files.dicom.reading import frame_count, frame_value, parsing, read_dataset, text
-from bapmos.files.itk import silenced
+from bapmos.files.itk import itk_name, silenced
 from bapmos.files.raster import to_grey
 
 # pydicom's decoder for these is under the GPL, and SimpleITK brings one.
@@ -24,7 +24,7 @@ def read_frames(path: Path) -> np.ndarray:
         syntax = dataset.file_meta.TransferSyntaxUID
         if syntax in _LOSSLESS_JPEG and dataset.PixelData:
             with silenced():
-                image = sitk.ReadImage(str(path), imageIO="GDCMImageIO")
+                image = sitk.ReadImage(itk_name(path), imageIO="GDCMImageIO")
             return to_grey(sitk.GetArrayFromImage(image).reshape(*shape, -1))
         _check_decodable(syntax, path)
         frames = [_brightness(frame, dataset, n) for n, frame in enumerate(iter_pixels(dataset))]

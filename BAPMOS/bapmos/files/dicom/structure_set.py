@@ -12,6 +12,7 @@ from pydicom import DataElement, Dataset, FileMetaDataset, uid
 import bapmos
 from bapmos.errors import BapmosError
 from bapmos.files.atomic import whole_file
+from bapmos.files.dicom.catalogue import identify
 from bapmos.files.dicom.polygons import trace
 from bapmos.files.dicom.source import REQUIRED_KEYWORDS, Slice, Source
 from bapmos.files.dicom.structures import CONTOUR_DATA
@@ -44,6 +45,16 @@ def referable_source(image: Image | None) -> Source:
             "to refer to. Use the series that the planning system exports, or save as .seg.nrrd."
         )
     return source
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to write over a slice: a slip of the shell's completion would ruin its series."""
+    try:
+        is_slice = path.exists() and identify(path)[1] is not None
+    except BapmosError:
+        return
+    if is_slice:
+        raise BapmosError(f"{path} is a DICOM image. Give the structure set another name.")
 
 
 def write_structure_set(
