@@ -1,0 +1,132 @@
+"""Copies of unsaved work, private to the user, from which a crash is recovered."""
+
+import logging
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bapmos.errors import BapmosError
+from bapmos.files.atomic import whole_file
+from bapmos.geometry.image import Image
+from bapmos.worker.wire import Codec
+from BAPMOSLib.Case import Case
+from BAPMOSLib.CaseState import CaseState
+from BAPMOSLib.Record import STATE_TYPES
+from BAPMOSLib.Translation import tr as _
+from BAPMOSLib.Volumes import asStored
+
+INTERVAL_SECONDS = 10.0
+_WORK, _IMAGE = "work.1", "image.1"
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """With the image beside it, since an image need not have come from a file."""
+
+    name: str
+    state: CaseState
+    ijk_to_world: np.ndarray
+    model: Path | None
+
+
+_CODEC = Codec([*STATE_TYPES, Snapshot])
+
+
+@dataclass
+class _Copy:
+    folder: Path
+    state: CaseState | None = None
+    image: Image | None = None
+    at: float = -INTERVAL_SECONDS
+
+
+class Autosave:
+    """Writes on a thread of its own, in order, so that a slow disk never holds up the user."""
+
+    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+        self._folder, self._say = folder, say
+        self._copies: dict[Case, _Copy] = {}
+        self._disk = ThreadPoolExecutor(1)
+        self._writes: list[Future] = []
+        self._ours: set[Path] = set()
+
+    def tick(self, case: Case, now: float) -> None:
+        """Keep a copy of `case` if it has changed, at most once in `INTERVAL_SECONDS`."""
+        self._reportFailures()
+        if case not in self._copies:
+            self._copies[case] = _Copy(self._folder / uuid.uuid4().hex, case.state)
+            self._ours.add(self._copies[case].folder)
+        copy = self._copies[case]
+        if copy.state is case.state or now - copy.at < INTERVAL_SECONDS:
+            return
+        if not any(organ.mask.count or organ.boxes for organ in case.state.organs):
+            self.clear(case)
+            return
+        image = asStored(case.volume, case.image, case.digest)
+        snapshot = Snapshot(case.volume.GetName(), case.state, case.ijkToWorld, case.model)
+        if copy.image is not case.image:
+            self._submit(self._write, copy.folder / _IMAGE, image)
+        self._submit(self._write, copy.folder / _WORK, snapshot)
+        copy.state, copy.image, copy.at = case.state, case.image, now
+
+    def adopt(self, case: Case, folder: Path) -> None:
+        """Go on keeping a recovered case where it was found."""
+        self._copies[case] = _Copy(folder)
+        self._ours.add(folder)
+
+    def clear(self, case: Case) -> None:
+        """`case` is safe elsewhere as it stands."""
+        if copy := self._copies.get(case):
+            copy.state, copy.image = case.state, None
+            self.discard(copy.folder)
+
+    def forget(self, case: Case) -> None:
+        self.clear(case)
+        self._copies.pop(case, None)
+
+    def discard(self, folder: Path) -> None:
+        self._ours.add(folder)
+        self._submit(shutil.rmtree, folder, True)
+
+    def abandoned(self) -> list[tuple[Path, str]]:
+        """The copies that another run of Slicer left, with their times, the latest first."""
+        files = (f for f in self._folder.glob(f"*/{_WORK}") if f.parent not in self._ours)
+        dated = sorted(((file.stat().st_mtime, file.parent) for file in files), reverse=True)
+        return [
+            (folder, time.strftime("%Y-%m-%d %H:%M", time.localtime(at))) for at, folder in dated
+        ]
+
+    def read(self, folder: Path) -> tuple[Snapshot, Image]:
+        try:
+            snapshot, image = (_CODEC.loads((folder / n).read_bytes()) for n in (_WORK, _IMAGE))
+        except (OSError, ValueError) as error:
+            raise BapmosError(_("That unsaved work is damaged. Discard it.")) from error
+        return snapshot, image
+
+    def flush(self) -> None:
+        """Wait for the disk."""
+        self._disk.submit(lambda: None).result()
+
+    def _submit(self, action: Callable, *arguments: Any) -> None:
+        self._writes.append(self._disk.submit(action, *arguments))
+
+    def _write(self, path: Path, value: Snapshot | Image) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with whole_file(path, overwrite=True) as temporary:
+            temporary.write_bytes(_CODEC.dumps(value))
+
+    def _reportFailures(self) -> None:
+        while self._writes and self._writes[0].done():
+            if error := self._writes.pop(0).exception():
+                logging.warning("BAPMOS: autosave failed: %s", error)
+                self._say(_("Autosave failed; the disk may be full. Save the scene yourself."))
+                for copy in self._copies.values():
+                    copy.image = None

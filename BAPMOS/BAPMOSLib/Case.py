@@ -1,0 +1,194 @@
+"""The work on one image: its state, its history, and the segmentation node that shows it."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import slicer
+
+from bapmos.geometry.grid import Grid
+from bapmos.geometry.image import Image
+from bapmos.geometry.orientation import Orientation
+from bapmos.organs import Organ
+from bapmos.worker.sparse import SparseMask
+from BAPMOSLib import Organs
+from BAPMOSLib.CaseState import CaseState, History, OrganState
+from BAPMOSLib.Record import readRecord, writeRecord
+from BAPMOSLib.Segments import Segment, Segments, addSegmentation
+from BAPMOSLib.Volumes import Node, gridOf, ijkToRas, ijkToWorld
+
+_DIGEST = "BAPMOS.Image"
+_VOLUME = "BAPMOS.Volume"
+_REFERENCE = "BAPMOS.Reference"
+
+
+def findCaseNode(volume: Node, digest: str) -> Node:
+    """The segmentation that belongs to this volume with these pixels, or None."""
+    for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+        if node.GetNodeReference(_VOLUME) == volume and node.GetAttribute(_DIGEST) == digest:
+            return node
+    return None
+
+
+class Case:
+    """Every change goes through `change`. Edits made in any other module are taken in first."""
+
+    def __init__(self, volume: Node, image: Image, known: Sequence[Organ]) -> None:
+        self.volume, self.image, self.known = volume, image, known
+        self.digest = image.digest
+        self.model: Path | None = None
+        """The site model that it was last worked on with."""
+        self.onChanged: Callable[[], None] = lambda: None
+        self.changedAt = time.monotonic()
+        self.node = findCaseNode(volume, self.digest) or self._addNode()
+        self._start()
+        self.history = History(self._recorded())
+        self._placement: tuple | None = None
+        self.followVolume()
+
+    @property
+    def state(self) -> CaseState:
+        return self.history.state
+
+    @property
+    def grid(self) -> Grid:
+        return self.image.grid
+
+    @property
+    def inScene(self) -> bool:
+        return all(slicer.mrmlScene.IsNodePresent(node) for node in (self.volume, self.node))
+
+    @property
+    def reference(self) -> Node:
+        """The segmentation to measure against, or None."""
+        return self.node.GetNodeReference(_REFERENCE)
+
+    @reference.setter
+    def reference(self, node: Node) -> None:
+        self.node.SetNodeReferenceID(_REFERENCE, node.GetID() if node else None)
+
+    def isVisible(self, organ: OrganState) -> bool:
+        display = self.node.GetDisplayNode()
+        return bool(
+            display and display.GetVisibility() and display.GetSegmentVisibility(organ.segmentId)
+        )
+
+    def setVisible(self, organ: OrganState, visible: bool) -> None:
+        self.node.CreateDefaultDisplayNodes()
+        self.setShown(True)
+        self.node.GetDisplayNode().SetSegmentVisibility(organ.segmentId, visible)
+
+    def setShown(self, shown: bool) -> None:
+        if display := self.node.GetDisplayNode():
+            display.SetVisibility(shown)
+
+    def volume_cc(self, organ: OrganState) -> float | None:
+        """None where the spacing is unknown or the slices make no volume."""
+        if not self.grid.is_volume or self.grid.unit != "mm":
+            return None
+        k, j, i = self.grid.sampling_kji
+        return organ.mask.count * k * j * i / 1000
+
+    def change(self, transition: Callable[[CaseState], CaseState], amend: bool = False) -> None:
+        """Make one step of the history, or with `amend` complete the last."""
+        if not self.inScene:
+            return
+        self.takeEdits()
+        state = transition(self.state)
+        if state != self.state:
+            (self.history.amend if amend else self.history.push)(state)
+            self._show()
+
+    def step(self, by: int) -> None:
+        """Undo (-1) or redo (1)."""
+        self.takeEdits()
+        self.history.step(by)
+        self._show()
+
+    def takeEdits(self) -> None:
+        """Make a step of whatever was done to the segments elsewhere."""
+        self.followVolume()
+        state = self._merged(self.state, lambda old, mask: mask.differences(old.mask))
+        if state != self.state:
+            self.history.push(state)
+            self._show()
+
+    def followVolume(self) -> None:
+        """Keep the contours on their voxels when the volume is moved, scaled or hardened."""
+        if self._placement == self._place():
+            return
+        self.ijkToWorld = ijkToWorld(self.volume)
+        self.image = Image(self.image.pixels, self._worldGrid())
+        if self._placement:
+            self.segments.forget()
+        if Orientation.of(self.grid).axes_ijk[2] != self.empty.axis_ijk:
+            self._start()
+            self.history = History(CaseState(tuple(map(self._resliced, self.state.organs))))
+        self.node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
+        self.node.SetReferenceImageGeometryParameterFromVolumeNode(self.volume)
+        self._placement = self._place()
+        self._show()
+
+    def _place(self) -> tuple:
+        parents = self.volume.GetTransformNodeID(), self.node.GetTransformNodeID()
+        return self._worldGrid(), ijkToRas(self.volume).tobytes(), parents
+
+    def _worldGrid(self) -> Grid:
+        return gridOf(self.volume, ijkToWorld(self.volume), self.grid.size_ijk)
+
+    def _start(self) -> None:
+        axis = Orientation.of(self.grid).axes_ijk[2]
+        self.empty = SparseMask.empty(self.grid.shape, axis)
+        self.segments = Segments(self.node, self.volume, self.grid.shape, axis)
+
+    def _addNode(self) -> Node:
+        node = addSegmentation(self.volume, f"{self.volume.GetName()} contours")
+        node.SetAttribute(_DIGEST, self.digest)
+        node.SetNodeReferenceID(_VOLUME, self.volume.GetID())
+        display = node.GetDisplayNode()
+        display.SetOpacity2DFill(0.12)  # The edge is judged by the speckle under it.
+        display.SetSliceIntersectionThickness(2)
+        return node
+
+    def _recorded(self) -> CaseState:
+        record = readRecord(self.node)
+        ids = (organ.segmentId for organ in record.state.organs)
+        checksums = dict(zip(ids, record.checksums, strict=True))
+        organs = (o for o in record.state.organs if o.mask.axis_ijk == self.empty.axis_ijk)
+
+        def edited(old: OrganState, mask: SparseMask) -> list[int]:
+            pairs = zip(checksums[old.segmentId], mask.checksums, strict=True)
+            return [index for index, (then, now) in enumerate(pairs) if then != now]
+
+        return self._merged(CaseState(tuple(organs)), edited)
+
+    def _merged(
+        self, state: CaseState, edited: Callable[[OrganState, SparseMask], list[int]]
+    ) -> CaseState:
+        """`state` with the node's segments as they are."""
+        organs = []
+        for segment in self.segments.read():
+            if old := state.get(segment.segmentId):
+                slices = edited(old, segment.mask)
+            else:
+                new = Organs.newOrgan(state, segment.name, self.empty, self.known)
+                old, slices = replace(new, segmentId=segment.segmentId), segment.mask.slices
+            if old.name != segment.name:
+                old = Organs.renamed(state, old, segment.name, self.known)
+            organs.append(replace(old.withEdits(segment.mask, slices), color=segment.color))
+            state = CaseState((*Organs.without(state, old.segmentId).organs, organs[-1]))
+        return CaseState(tuple(organs))
+
+    def _resliced(self, organ: OrganState) -> OrganState:
+        """For when a rotation has made another axis axial: prompts go, and contours stay."""
+        mask = SparseMask.of(organ.mask.dense(), self.empty.axis_ijk)
+        bare = replace(organ.cleared(), mask=self.empty)
+        return replace(bare.withEdits(mask, mask.slices), accepted=organ.accepted)
+
+    def _show(self) -> None:
+        organs = self.state.organs
+        self.segments.write([Segment(o.segmentId, o.name, o.color, o.mask) for o in organs])
+        writeRecord(self.node, self.state)
+        self.changedAt = time.monotonic()
+        self.onChanged()

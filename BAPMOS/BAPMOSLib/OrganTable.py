@@ -1,0 +1,121 @@
+"""The table of organs."""
+
+import html
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from bapmos.prompts.arms import Arm
+from BAPMOSLib import Wording
+from BAPMOSLib.CaseState import OrganState
+from BAPMOSLib.Work import Work
+
+_ROWS_SHOWN = 8
+
+
+class Column(IntEnum):
+    VISIBLE = 0
+    LOCKED = 1
+    COLOR = 2
+    NAME = 3
+    PROMPT = 4
+    SCORES = 5
+    VOLUME = 6
+    REVIEW = 7
+
+
+class OrganTable:
+    """Calls `onClicked` and `onDoubleClicked` with a segment's ID and the column."""
+
+    def __init__(
+        self,
+        table: qt.QTableWidget,
+        onClicked: Callable[[str, Column], None],
+        onDoubleClicked: Callable[[str, Column], None],
+    ) -> None:
+        self._table = table
+        self._rows: list[tuple] = []
+        self._ids: list[str] = []
+        labels = ["", "", "", _("Organ"), _("Prompt"), _("Box, point, both"), _("cc"), _("Review")]
+        table.columnCount = len(Column)
+        table.setHorizontalHeaderLabels(labels)
+        table.horizontalHeaderItem(Column.SCORES).setToolTip(
+            _("How each kind of prompt scored when the model was trained. Higher is better.")
+        )
+        table.editTriggers = qt.QAbstractItemView.NoEditTriggers
+        table.focusPolicy = qt.Qt.NoFocus  # The arrow keys are for moving through slices.
+        table.wordWrap = False
+        rowHeight = table.fontMetrics().height() + 6
+        table.verticalHeader().hide()
+        table.verticalHeader().minimumSectionSize = rowHeight
+        table.verticalHeader().defaultSectionSize = rowHeight
+        header = table.horizontalHeader()
+        header.minimumSectionSize = rowHeight
+        header.highlightSections = False
+        header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)
+        header.setSectionResizeMode(Column.NAME, qt.QHeaderView.Stretch)
+        for column in (Column.VISIBLE, Column.LOCKED, Column.COLOR):
+            header.setSectionResizeMode(column, qt.QHeaderView.Fixed)
+            header.resizeSection(column, rowHeight + 2)
+        for signal, slot in (("cellPressed", onClicked), ("cellDoubleClicked", onDoubleClicked)):
+            table.connect(
+                f"{signal}(int,int)", lambda row, at, slot=slot: slot(self._ids[row], Column(at))
+            )
+
+    def show(self, work: Work | None, selectedId: str) -> None:
+        table = self._table
+        organs = work.case.state.organs if work else ()
+        rows = [_cells(work, organ) for organ in organs] if work else []
+        self._ids = [organ.segmentId for organ in organs]
+        table.rowCount = len(rows)
+        for number, row in enumerate(rows):
+            before = self._rows[number] if number < len(self._rows) else [None] * len(row)
+            for column, cell, old in zip(Column, row, before, strict=True):
+                if cell != old:
+                    table.setItem(number, column, _item(column, *cell))
+        self._rows = rows
+        if selectedId in self._ids:
+            table.selectRow(self._ids.index(selectedId))
+        for column in (Column.PROMPT, Column.SCORES):
+            table.setColumnHidden(column, not (work and work.model))
+        shown = min(max(1, len(rows)), _ROWS_SHOWN) * table.verticalHeader().defaultSectionSize
+        table.setFixedHeight(table.horizontalHeader().sizeHint.height() + shown + 4)
+
+
+def _cells(work: Work, organ: OrganState) -> tuple[tuple, ...]:
+    """Each column's content and tool tip."""
+    preference = work.model[1].preferences.get(organ.organ.name) if work.model else None
+    scores = Wording.armScores(preference) if preference else []
+    volume = work.case.volume_cc(organ)
+    eye = "SlicerVisible" if work.case.isVisible(organ) else "SlicerInvisible"
+    return (
+        (f":/Icons/Small/{eye}.png", _("Show or hide")),
+        (organ.locked, _("Lock or unlock")),
+        (organ.color, _("Double-click to change the colour")),
+        (organ.name, _("{name}: double-click to rename").format(name=organ.name)),
+        (Wording.arm(preference.arm) if preference else "", _("The prompt that Suggest places")),
+        (" ".join(scores), ", ".join(map("{} {}".format, map(Wording.arm, Arm), scores))),
+        (f"{volume:.1f}" if volume else "", ""),
+        (Wording.review(organ), _("Key slices: {count}").format(count=len(organ.keys))),
+    )
+
+
+def _item(column: Column, content: Any, tip: str) -> qt.QTableWidgetItem:
+    item = qt.QTableWidgetItem()
+    if column is Column.COLOR:
+        item.setData(qt.Qt.DecorationRole, qt.QColor.fromRgbF(*content))
+    elif column is Column.LOCKED:
+        icon = qt.QIcon(f":/Icons/Medium/Slicer{'Lock' if content else 'Unlock'}.png")
+        item.setIcon(icon if content else qt.QIcon(icon.pixmap(32, 32, qt.QIcon.Disabled)))
+    elif column is Column.VISIBLE:
+        item.setIcon(qt.QIcon(content))
+    else:
+        item.setText(content)
+    if column is Column.VOLUME:
+        item.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
+    if tip:
+        item.setToolTip(f"<span>{html.escape(tip)}</span>")
+    return item

@@ -1,0 +1,159 @@
+"""The case on screen, with one model: everything that can be done to it."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from bapmos.errors import BapmosError
+from bapmos.progress import Progress
+from bapmos.worker.client import Client
+from bapmos.worker.messages import Encode, Open, Opened
+from BAPMOSLib import Organs
+from BAPMOSLib.Case import Case
+from BAPMOSLib.CaseState import CaseState, OrganState
+from BAPMOSLib.Filling import Filling
+from BAPMOSLib.Inspector import Inspector
+from BAPMOSLib.Margins import Margins
+from BAPMOSLib.Models import Model
+from BAPMOSLib.Prompting import HOLD_SECONDS, Prompting
+from BAPMOSLib.PromptTool import PromptTool, Tool
+from BAPMOSLib.SlicePlane import SlicePlane
+from BAPMOSLib.Surfaces import Surfaces
+from BAPMOSLib.Translation import tr as _
+
+_PAUSE_SECONDS = 0.4
+"""Work that is not waited for starts once the user has changed nothing for this long."""
+
+
+class Work:
+    """Opens the image in the worker, which starts encoding it."""
+
+    def __init__(
+        self,
+        case: Case,
+        client: Client,
+        model: Model | None,
+        say: Callable[[str], None],
+    ) -> None:
+        self.case, self.model, self.grid = case, model, case.grid
+        self._client, self._say = client, say
+        case.model, card = model or (None, None)
+        locatable = {organ.name for organ in card.organs} if card and card.has_locator else set()
+        self.filling = Filling(case, client, locatable, say)
+        self.prompting = Prompting(case, client, self.filling, say)
+        self.tool = PromptTool(case, self.prompting.edit)
+        self.margins = Margins(case, client, say)
+        self.inspector = Inspector(case, client, say)
+        self.surfaces = Surfaces(case, self.inspector)
+        self.opened: Opened | None = None
+        self.failed = False
+        self.encoding: Progress | None = Progress("encoding", 0, len(case.empty.patches))
+        client.send(Open(case.model, case.image), self._onOpened, self._onFailed)
+
+    @property
+    def busy(self) -> bool:
+        """Whether any contour is still to change."""
+        return self.prompting.busy or self.filling.busy or self.margins.busy
+
+    def tick(self) -> None:
+        quiet = time.monotonic() - self.case.changedAt > _PAUSE_SECONDS
+        paused = quiet and not self.prompting.busy and not self.tool.pressed
+        self.filling.tick(paused)
+        self.margins.tick(paused and not self.filling.busy)
+        self.inspector.tick(paused and not self.busy and not self.failed)
+        self.surfaces.update()
+        if paused and not self.busy:
+            self.case.segments.restoreSurface()
+
+    def press(
+        self, plane: SlicePlane, xy: np.ndarray, organ: OrganState, tool: Tool, control: bool
+    ) -> None:
+        """Background work pauses from here on, so that it is out of the way by the release."""
+        self._client.hold(HOLD_SECONDS)
+        self.tool.press(plane, xy, organ, tool, control)
+
+    def drag(self, xy: np.ndarray) -> None:
+        self._client.hold(HOLD_SECONDS)
+        self.tool.drag(xy)
+
+    def undo(self) -> None:
+        """What is still waiting for its answer counts as the last step."""
+        if self._abandon():
+            self.case.onChanged()
+        else:
+            self.case.step(-1)
+
+    def redo(self) -> None:
+        if self.case.history.canStep(1):
+            self._abandon()
+            self.case.step(1)
+
+    def accept(self, segmentIds: list[str]) -> None:
+        if self.filling.progress:
+            raise BapmosError(_("The volume is still being segmented. Wait, or cancel it."))
+
+        def accept(state: CaseState) -> CaseState:
+            if not any(o.mask.count for o in state.organs if o.segmentId in segmentIds):
+                raise BapmosError(_("There is no contour to accept. Segment the organ first."))
+            return CaseState(
+                tuple(o.asAccepted() if o.segmentId in segmentIds else o for o in state.organs)
+            )
+
+        self.case.change(accept)
+
+    def reopen(self, segmentId: str) -> None:
+        self.case.change(lambda state: state.assign(segmentId, accepted=False))
+
+    def lock(self, segmentId: str, locked: bool) -> None:
+        self.case.change(lambda state: state.assign(segmentId, locked=locked))
+
+    def recolor(self, segmentId: str, color: tuple[float, float, float]) -> None:
+        self.case.change(lambda state: state.assign(segmentId, color=color))
+
+    def addOrgan(self, name: str) -> OrganState:
+        organ = Organs.newOrgan(self.case.state, name.strip(), self.case.empty, self.case.known)
+        self.case.change(lambda state: Organs.withOrgan(state, organ))
+        return organ
+
+    def rename(self, segmentId: str, name: str) -> None:
+        def rename(state: CaseState) -> CaseState:
+            Organs.checkRename(state, segmentId, name.strip())
+            return state.update(
+                segmentId, lambda old: Organs.renamed(state, old, name.strip(), self.case.known)
+            )
+
+        self.case.change(rename)
+
+    def clearOrgan(self, segmentId: str) -> None:
+        self._abandon()
+        self.case.change(lambda state: state.update(segmentId, lambda o: o.unlocked().cleared()))
+
+    def removeOrgan(self, segmentId: str) -> None:
+        if organ := self.case.state.get(segmentId):
+            self.case.change(lambda state: Organs.without(state, organ.unlocked().segmentId))
+
+    def close(self) -> None:
+        """Drop whatever is on its way."""
+        self._abandon()
+        self.inspector.cancel()
+        self.surfaces.close()
+
+    def _abandon(self) -> bool:
+        waiting = self.prompting.busy
+        self.tool.cancel()
+        self.prompting.cancel()
+        self.margins.cancel()
+        return self.filling.abandon() or waiting
+
+    def _onOpened(self, opened: Opened) -> None:
+        self.opened = opened
+        self._client.send(Encode(), self._onEncoding, self._onFailed, self._onEncoding)
+        self.case.onChanged()
+
+    def _onEncoding(self, progress: Progress | None) -> None:
+        self.encoding = progress
+
+    def _onFailed(self, message: str) -> None:
+        self.encoding, self.failed = None, not self.opened
+        self._say(message)

@@ -1,0 +1,1 @@
+"""The Slicer side of BAPMOS. A child process imports this package, so it imports nothing."""
