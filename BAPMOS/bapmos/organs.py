@@ -65,3 +65,18 @@ def find(organs: Sequence[Organ], name: str) -> Organ:
 def nested(first: Organ, second: Organ) -> bool:
     """Whether the two are allowed to overlap."""
     return first.inside == second.name or second.inside == first.name
+
+
+def roster(known: Sequence[Organ], names: Iterable[str], others: bool) -> tuple[Organ, ...]:
+    """The organs called `names`: `known` ones in their order, then `others` if allowed."""
+    spelled = {organ.name.casefold(): organ.name for organ in known}
+    wanted = set()
+    for name in names:
+        if not others:
+            find(known, name)
+        wanted.add(spelled.setdefault(name.casefold(), name))
+    values = {organ.name: organ.value for organ in known}
+    for name in spelled.values():
+        values.setdefault(name, max(values.values(), default=0) + 1)
+    everyone = (*known, *declare(values)[len(known) :])
+    return tuple(organ for organ in everyone if organ.name in wanted)

@@ -1,5 +1,6 @@
 """The kinds of prompt that a policy chooses among."""
 
+from dataclasses import dataclass
 from enum import IntEnum
 
 
@@ -14,3 +15,11 @@ class Arm(IntEnum):
     def label(self) -> str:
         """The arm's name in files, messages and tables."""
         return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Preference:
+    """The arm that an organ's policy prefers, and each arm's mean reward (None if untried)."""
+
+    arm: Arm
+    scores: tuple[float | None, ...]

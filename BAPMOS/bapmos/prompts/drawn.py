@@ -1,9 +1,11 @@
 """The prompts that a user gives, in voxel indices of the image as it is stored."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from bapmos.errors import BapmosError
 from bapmos.geometry.grid import Index
 
 
@@ -41,5 +43,40 @@ class Contour:
     index: int
     mask: np.ndarray
 
+    @property
+    def origin_ijk(self) -> Index:
+        """The slice's first voxel."""
+        i, j, k = (self.index if axis == self.axis_ijk else 0 for axis in range(3))
+        return i, j, k
+
 
 Prompt = Box | Point | Contour
+
+NO_LOCATOR = (
+    "Nothing says where the organs are. Give a box or a point, or use a site model that has a"
+    " locator, as the default preset's do."
+)
+
+
+def check_prompts(prompts: Iterable[Prompt], size_ijk: Index) -> None:
+    """Refuse a prompt that lies outside an image of that size."""
+    for prompt in prompts:
+        if isinstance(prompt, Contour):
+            shape = tuple(n for axis, n in enumerate(size_ijk) if axis != prompt.axis_ijk)[::-1]
+            if np.shape(prompt.mask) != shape:
+                raise BapmosError(
+                    f"The contour of {prompt.organ} has shape {np.shape(prompt.mask)}, and its"
+                    f" slice {shape}. Give a mask of the whole slice."
+                )
+            places = [prompt.origin_ijk]
+        elif isinstance(prompt, Box):
+            places = [prompt.first_ijk, prompt.second_ijk]
+        else:
+            places = [prompt.ijk]
+        for place in places:
+            for name, index, size in zip("IJK", place, size_ijk, strict=True):
+                if not 0 <= index < size:
+                    raise BapmosError(
+                        f"A prompt for {prompt.organ} has {name} = {index}, which is outside the"
+                        f" image. Use 0 to {size - 1}."
+                    )

@@ -2,16 +2,8 @@
 
 from dataclasses import dataclass
 
-from bapmos.prompts.arms import Arm
+from bapmos.prompts.arms import Preference
 from bapmos.prompts.drawn import Box, Contour, Point
-
-
-@dataclass(frozen=True)
-class Preference:
-    """The arm that an organ's policy prefers, and each arm's mean reward (None if untried)."""
-
-    arm: Arm
-    scores: tuple[float | None, ...]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,7 @@
+"""`python -m bapmos`."""
+
+import sys
+
+from bapmos.cli import main
+
+sys.exit(main())

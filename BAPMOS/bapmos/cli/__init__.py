@@ -1,0 +1,68 @@
+"""The `bapmos` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from bapmos import __version__
+from bapmos.cli.reporting import emit
+from bapmos.errors import BapmosError, explain
+
+COMMANDS = (
+    "demo",
+    "train",
+    "segment",
+    "evaluate",
+    "info",
+    "export",
+    "volumes",
+    "add",
+    "names",
+    "weights",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BapmosError(f"{message[:1].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status: 2 for a mistake that the user can mend."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        args = _parser().parse_args(arguments)
+        args.run(args)
+    except KeyboardInterrupt:
+        print("bapmos: Interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        if "--events" in arguments:
+            emit("error", message=message)
+        print(f"bapmos: {message}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="bapmos",
+        description="Contour organs on ultrasound with SAM and bandit-chosen prompts.",
+    )
+    parser.add_argument("--version", action="version", version=f"bapmos {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"bapmos.cli.{name}")
+        text = module.__doc__ or ""
+        command = commands.add_parser(name, help=text.partition("\n")[0], description=text)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser

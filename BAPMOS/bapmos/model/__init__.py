@@ -1,0 +1,1 @@
+"""SAM, the locator, and the site model that stores what they learned."""

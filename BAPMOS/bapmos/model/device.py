@@ -1,0 +1,51 @@
+"""Which processor runs SAM, and at what precision."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from bapmos.errors import BapmosError
+from bapmos.model.quantized import int8_works
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+@dataclass(frozen=True)
+class Device:
+    """`precision` is the image encoder's. Everything that is trained runs in fp32."""
+
+    torch_device: torch.device
+    precision: Precision
+    description: str
+
+
+def choose_device(name: str = "auto", full_precision: bool = False) -> Device:
+    """CUDA if a real operation succeeds on it, else the CPU, saying which and why."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise BapmosError(f"Unknown device '{name}'. Use auto, cpu or cuda.")
+    obstacle = "as asked" if name == "cpu" else _cuda_obstacle()
+    precision: Precision
+    if obstacle is None:
+        precision = "fp32" if full_precision else "fp16"
+        return Device(torch.device("cuda"), precision, f"GPU ({torch.cuda.get_device_name()})")
+    if name == "cuda":
+        raise BapmosError(f"The GPU cannot be used: {obstacle}. Use --device cpu.")
+    precision = "int8" if not full_precision and int8_works() else "fp32"
+    return Device(torch.device("cpu"), precision, f"CPU ({obstacle})")
+
+
+def _cuda_obstacle() -> str | None:
+    if not torch.backends.cuda.is_built():
+        return "this build of torch has no CUDA"
+    with warnings.catch_warnings(action="ignore"):
+        if not torch.cuda.is_available():
+            return "no CUDA GPU was found"
+        try:
+            # A card that is too new for torch is "available" until its first kernel.
+            sample = torch.ones(1, 1, 8, 8, device="cuda")
+            torch.nn.functional.conv2d(sample @ sample, sample).item()
+        except (RuntimeError, AssertionError) as error:
+            return f"the GPU failed a test operation: {str(error).splitlines()[0]}"
+    return None

@@ -1,0 +1,94 @@
+"""Says where each organ roughly is, with no prompt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bapmos.model.card import LocatorSpec
+from bapmos.model.unet import STRIDE, UNet
+
+_ZOOMS = (1.0, 1.0, 0.9, 1.1)
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    """Arrays [organs, depth, side, side] over SAM's square, and from the first slice to the last.
+
+    `spread` is the deviation of the probability between networks and between views.
+    """
+
+    logits: np.ndarray
+    spread: np.ndarray
+
+
+class Locator(nn.Module):
+    """One network, or one for each fold, each shown a few views of the image."""
+
+    def __init__(self, spec: LocatorSpec, networks: Sequence[UNet]) -> None:
+        super().__init__()
+        self.spec = spec
+        self.networks = nn.ModuleList(networks)
+        self.members = tuple(networks)
+        self.eval()
+
+    @classmethod
+    def untrained(cls, spec: LocatorSpec, organ_count: int) -> "Locator":
+        """A locator of the right shape to load weights into."""
+        shape = organ_count, spec.widths, spec.volumetric
+        return cls(spec, [UNet(*shape) for _ in range(spec.networks)])
+
+    @torch.inference_mode()
+    def locate(self, slices: np.ndarray, embedding: Tensor | None = None) -> Located:
+        """From 8-bit `slices` [depth, side, side]; a 2D locator also takes SAM's `embedding`."""
+        device = next(self.parameters()).device
+        views = torch.zeros(len(_ZOOMS), 2, 3, device=device)
+        for n, zoom in enumerate(_ZOOMS):
+            views[n, 0, 0] = -zoom if self.spec.mirror and n % 2 else zoom
+            views[n, 1, 1] = zoom
+        if not self.spec.mirror:
+            views[1, :, 2] = 3 / self.spec.side
+        shown = _warp(torch.tensor(slices, device=device).float()[None], views, "zeros")
+        features = None
+        if embedding is not None:
+            features = _warp(embedding_cells(embedding, self.spec)[None], views, "border")
+        back = torch.linalg.inv(views[..., :2])
+        back = torch.cat([back, -back @ views[..., 2:]], -1)
+        answers = []
+        for network in self.members:
+            logits = network(standardized(shown), features)
+            answers.append(_warp(logits.flatten(1, 2), back, "border").view(logits.shape))
+        opinions = torch.cat(answers)
+        return Located(opinions.mean(0).cpu().numpy(), opinions.sigmoid().std(0).cpu().numpy())
+
+
+def standardized(slices: Tensor) -> Tensor:
+    """Brightness from 0 to 255, as the network takes it."""
+    return (slices - 96) / 64
+
+
+def embedding_cells(embedding: Tensor, spec: LocatorSpec) -> Tensor:
+    """An embedding [n, n, 256] as [256, m, m], at the level where the network reads it."""
+    return F.adaptive_avg_pool2d(embedding.permute(2, 0, 1), 2 * spec.side // STRIDE)
+
+
+def depth_weights(count: int, depth: int) -> np.ndarray:
+    """The matrix [depth, count] that resamples `count` slices to `depth`, without aliasing."""
+    positions = (np.arange(depth)[:, None] + 0.5) * count / depth - 0.5
+    weights = np.maximum(1 - np.abs(positions - np.arange(count)) / max(1, count / depth), 0)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+def layers_of(slices: np.ndarray, depth: int) -> np.ndarray:
+    """`slices` [K, ...] resampled to `depth` layers."""
+    weights = torch.from_numpy(depth_weights(len(slices), depth))
+    return torch.tensordot(weights, torch.tensor(slices).float(), 1).numpy()
+
+
+def _warp(images: Tensor, matrices: Tensor, padding: str) -> Tensor:
+    images = images.expand(len(matrices), -1, -1, -1)
+    grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)

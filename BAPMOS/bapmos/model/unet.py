@@ -1,0 +1,60 @@
+"""The locator's network: a small U-Net in two or three dimensions."""
+
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+STRIDE = 16
+"""In-plane sizes must be multiples of this, which is also SAM's patch."""
+_EMBEDDING_LEVEL = 2
+
+
+class UNet(nn.Module):
+    """Slices [B, depth, rows, columns] to logits [B, organs, depth, rows, columns].
+
+    It works at half the in-plane resolution and unfolds its output, which quarters the cost. A
+    2D network takes a depth of one, and also reads SAM's embedding of the slice.
+    """
+
+    def __init__(self, organ_count: int, widths: tuple[int, ...], volumetric: bool) -> None:
+        super().__init__()
+        self.volumetric = volumetric
+        conv = nn.Conv3d if volumetric else nn.Conv2d
+        norm = nn.BatchNorm3d if volumetric else nn.BatchNorm2d
+
+        def unit(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
+            convolution = conv(inputs, outputs, size, stride, size // 2, bias=False)
+            return nn.Sequential(convolution, norm(outputs), nn.ReLU(inplace=True))
+
+        pairs = list(pairwise(widths))
+        self.entries = nn.ModuleList([unit(4, widths[0]), *(unit(a, b, 3, 2) for a, b in pairs)])
+        self.downs = nn.ModuleList(unit(width, width) for width in widths)
+        self.narrowings = nn.ModuleList(unit(b, a, 1) for a, b in pairs)
+        self.ups = nn.ModuleList(unit(width, width) for width in widths[:-1])
+        self.head = conv(widths[0], 4 * organ_count, 1)
+        nn.init.constant_(self.head.get_parameter("bias"), -3.0)
+        self.reader = None if volumetric else unit(256, widths[_EMBEDDING_LEVEL], 1)
+        self.layout = torch.channels_last_3d if volumetric else torch.channels_last
+
+    def forward(self, slices: Tensor, embeddings: Tensor | None = None) -> Tensor:
+        """`embeddings` [B, 256, rows / 8, columns / 8] cover the same area as the slices."""
+        features = F.pixel_unshuffle(slices[:, :, None], 2).transpose(1, 2)
+        features = features if self.volumetric else features[:, :, 0]
+        features = features.contiguous(memory_format=self.layout)
+        skips = []
+        for level, (entry, down) in enumerate(zip(self.entries, self.downs, strict=True)):
+            features = entry(features)
+            if level == _EMBEDDING_LEVEL and self.reader is not None:
+                features = features + self.reader(embeddings)
+            features = features + down(features)
+            skips.append(features)
+        for level in reversed(range(len(self.ups))):
+            skip = skips[level]
+            coarse = self.narrowings[level](features)
+            features = skip + F.interpolate(coarse, skip.shape[2:], mode="nearest-exact")
+            features = features + self.ups[level](features)
+        logits = self.head(features)
+        logits = logits if self.volumetric else logits[:, :, None]
+        return F.pixel_shuffle(logits.transpose(1, 2), 2).transpose(1, 2)

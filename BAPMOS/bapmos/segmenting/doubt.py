@@ -1,0 +1,117 @@
+"""Predicts how wrong each stretch of a contour is, with no reference."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from scipy import ndimage, special
+
+from bapmos.geometry.field import Field, Rect
+from bapmos.metrics.surface import boundary
+from bapmos.model.card import ErrorModel
+from bapmos.progress import Pause, carry_on
+from bapmos.prompts.geometry import SlicePrompt
+from bapmos.segmenting.scan import Scan
+
+UNCALIBRATED = ErrorModel({"decoder_doubt": 1.0, "locator_doubt": 1.0}, {}, 1.0)
+Signs = dict[str, np.ndarray]
+"""Named signs of error, each with one value for every point of an outline."""
+
+
+def signs_of_error(scan: Scan, organ: str, masks: np.ndarray, pause: Pause = carry_on) -> Signs:
+    """The signs along the outline of a canonical mask [K, J, I] that is not empty, in order.
+
+    Lengths are shares of the image's width, so that one model serves any resolution.
+    """
+    areas = np.count_nonzero(masks, axis=(1, 2))
+    present = np.flatnonzero(areas).tolist()
+    slices = []
+    for k in present:
+        pause()
+        box = Rect.around(masks[k])
+        (decoded,) = scan.decode([(organ, k, SlicePrompt(box), None)], pause)
+        points = np.array(np.nonzero(boundary(masks[k]))) + 0.5
+        signs = _of_logits("decoder", decoded, points)
+        signs |= _of_image(Field(scan.canvas(k) / 255, Rect(0, 0, *scan.frame.shape)), points)
+        signs |= _of_shape(box, points, areas[k] / scan.frame.square.size.prod())
+        if scan.locates(organ):
+            logits, spread = (Field(each, scan.frame.square) for each in scan.opinion(organ, k))
+            signs |= _of_logits("locator", logits, points)
+            signs["spread"] = np.log(_sample(_blurred(spread, 0.015), points) + 0.01)
+        if scan.grid.is_volume:
+            height = (k + 0.5 - present[0]) / (present[-1] + 1 - present[0]) * 2 - 1
+            whole = {"height": height, "end": height**4, "narrowing": areas[k] / areas.max()}
+            signs |= {name: np.full(points.shape[1], value) for name, value in whole.items()}
+        slices.append(signs | {"slice": np.full(points.shape[1], k)})
+    signs = {name: np.concatenate([each[name] for each in slices]) for name in slices[0]}
+    groups = np.zeros_like(signs["slice"]) if scan.grid.is_volume else signs["slice"]
+
+    def overall(values: np.ndarray) -> np.ndarray:
+        return (np.bincount(groups, values) / np.maximum(np.bincount(groups), 1))[groups]
+
+    for name in [name for name in signs if name.endswith(("_doubt", "_gap"))]:
+        signs[f"overall_{name}"] = overall(signs[name])
+    if "spread" in signs:
+        # Several networks spread more than the single one of a fold, on which this is calibrated.
+        signs["spread"] = signs["spread"] - overall(signs["spread"])
+    return signs
+
+
+def expected_errors(
+    signs: Signs, organ: str, models: Mapping[str, ErrorModel], drawn: Collection[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The expected error at each point and its bound. The user prompted the `drawn` slices."""
+    expected, bound = np.zeros((2, len(signs["slice"])))
+    prompted = np.isin(signs["slice"], list(drawn))
+    for kind, chosen in (("drawn", prompted), ("suggested", ~prompted)):
+        model = models.get(kind) or models.get("drawn", UNCALIBRATED)
+        total = sum(weight * signs[name] for name, weight in model.weights.items() if name in signs)
+        # No contour is further from the truth than the image is wide.
+        errors = np.exp(np.minimum(total + model.organ_offsets.get(organ, 0.0), 0))
+        expected[chosen], bound[chosen] = errors[chosen], errors[chosen] * model.bound_factor
+    return expected, bound
+
+
+def _of_logits(name: str, logits: Field, points: np.ndarray) -> Signs:
+    """How unsure a network is around each point, and how far its own contour is."""
+    probability = special.expit(logits.values)
+    doubt = Field(4 * probability * (1 - probability), logits.extent)
+    slope = _sample(_blurred(_slope(logits), 0.01), points) + 10
+    return {
+        f"{name}_doubt": np.log(_sample(_blurred(doubt, 0.02), points) + 0.05),
+        f"{name}_wide_doubt": np.log(_sample(_blurred(doubt, 0.06), points) + 0.02),
+        f"{name}_slope": np.log(slope),
+        f"{name}_gap": np.log(np.abs(_sample(logits, points)) / slope + 0.005),
+    }
+
+
+def _of_image(image: Field, points: np.ndarray) -> Signs:
+    smooth = _blurred(image, 0.015)
+    return {
+        "brightness": _sample(smooth, points),
+        "edge": np.log(_sample(_slope(smooth), points) + 0.5),
+    }
+
+
+def _of_shape(box: Rect, points: np.ndarray, area: float) -> Signs:
+    angle = np.arctan2(*((points.T - box.centre) / box.size).T)
+    return {
+        "below": np.sin(angle),
+        "lateral": np.cos(2 * angle),
+        "size": np.full(len(angle), np.log(area)),
+    }
+
+
+def _blurred(field: Field, share: float) -> Field:
+    sigma = share * max(field.values.shape)
+    return Field(ndimage.gaussian_filter(field.values, sigma, truncate=2.5), field.extent)
+
+
+def _slope(field: Field) -> Field:
+    slopes = [ndimage.sobel(field.values, axis) / 8 for axis in (0, 1)]
+    return Field(np.hypot(*slopes) * max(field.values.shape), field.extent)
+
+
+def _sample(field: Field, points: np.ndarray) -> np.ndarray:
+    """`field` at the positions [2, N]."""
+    cells = (points.T - field.extent.edges[:2]) * field.values.shape / field.extent.size - 0.5
+    return ndimage.map_coordinates(field.values, cells.T, order=1, mode="nearest")

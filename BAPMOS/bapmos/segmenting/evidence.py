@@ -1,0 +1,92 @@
+"""What is known about an organ on a slice, and how it is weighed into a contour."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bapmos.geometry.field import Field, Rect, Window, centres
+from bapmos.model.card import Blend, Weights
+from bapmos.prompts.geometry import SlicePrompt
+from bapmos.segmenting.rough import Rough
+
+DECODER_ONLY = Blend({"decoder": 1.0}, {"decoder": 1.0}, {"decoder": 1.0})
+STOCK_BLEND = Blend({}, {}, {"decoder": 1.0, "ellipse": 1.0})
+_SATURATION = 4.0
+# A contour may pass its box by this share of the box's extent, since boxes are drawn in haste.
+_SLACK = 0.15
+# Between these overlaps of the two boxes, the locator goes from ignored to heeded.
+_AGREEMENT = (0.25, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One organ on one slice, to be contoured within about `box` from `prompt`.
+
+    `rough` is the locator's answer on this slice, and `shape` a rough mask fitted to the box.
+    `guided` runs from 0, for a box that the locator made, to 1 for the user's.
+    """
+
+    organ: str
+    index: int
+    prompt: SlicePrompt
+    box: Rect
+    rough: Rough | None = None
+    shape: Rough | None = None
+    guided: float = 1.0
+
+    @property
+    def region(self) -> Rect:
+        """Where the contour may lie."""
+        return self.box.grown(_SLACK if self.guided > 0.5 else 2 * _SLACK, 1)
+
+    @property
+    def agreement(self) -> float:
+        """How far the locator is heeded: not at all where the user's box is elsewhere."""
+        if self.rough is None:
+            return 0.0
+        return float(np.interp(self.box.overlap(self.rough.box), _AGREEMENT, (0, 1)))
+
+    def weights(self, blend: Blend) -> Weights:
+        """The blend's weights for this request."""
+        heeded = self.agreement
+        shares = (
+            (blend.suggested, heeded * (1 - self.guided)),
+            (blend.drawn, heeded * self.guided),
+            (blend.alone, 1 - heeded),
+        )
+        weights: dict[str, float] = {}
+        for part, share in shares:
+            for name, weight in part.items() if share else ():
+                weights[name] = weights.get(name, 0) + share * weight
+        return weights
+
+
+def features(
+    request: Request, decoded: Field, window: Window, names: Iterable[str]
+) -> dict[str, np.ndarray]:
+    """The named kinds of evidence in `window`: positive inside the organ, and bounded."""
+    rows, columns = centres(window)
+    (row, column), (height, width) = request.box.centre.tolist(), request.box.size.tolist()
+    down, across = np.abs(rows[:, None] - row) / height * 2, np.abs(columns - column) / width * 2
+
+    def sampled(rough: Rough | None) -> np.ndarray:
+        assert rough is not None
+        return rough.field.at(rows, columns)
+
+    kinds = {
+        "decoder": lambda: decoded.at(rows, columns),
+        "locator": lambda: sampled(request.rough),
+        "shape": lambda: sampled(request.shape or request.rough),
+        "ellipse": lambda: 12 * (1 - np.sqrt(down**2 + across**2)),
+        "box": lambda: 24 * (1 - np.maximum(down, across)),
+        "bias": lambda: np.ones((len(rows), len(columns)), np.float32),
+    }
+    return {name: _SATURATION * np.tanh(kinds[name]() / _SATURATION) for name in names}
+
+
+def blended(request: Request, decoded: Field, window: Window, blend: Blend) -> np.ndarray:
+    """The organ's logits in `window`."""
+    weights = request.weights(blend)
+    found = features(request, decoded, window, weights)
+    return np.sum([np.float32(weight) * found[name] for name, weight in weights.items()], 0)

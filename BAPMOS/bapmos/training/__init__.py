@@ -1,0 +1,1 @@
+"""Training a site model from contoured cases."""

@@ -1,0 +1,108 @@
+"""What a training run does. Two presets serve one trainer."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bapmos.errors import BapmosError
+from bapmos.model.frame import check_input_size
+from bapmos.policy.base import BanditSettings
+from bapmos.policy.catalogue import DEFAULT_POLICY, published_settings
+from bapmos.prompts.ring import Ring
+
+_BLOCKS = 72
+_MIN_EPOCHS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values here are the default preset's.
+
+    Without `epochs`, the decoder trains for about `decoder_steps` steps. Without `bandit`, the
+    bandit's constants are scaled to the run. A step takes slices until it has about
+    `batch_prompts` prompts. `realistic` prompts are imprecise and get corrections in training,
+    and come partly from the locator in validation. `exclusive` makes organs that are not nested
+    compete in a softmax. No `locator_steps` means no locator.
+    """
+
+    preset: str = "default"
+    policy: str = DEFAULT_POLICY
+    seed: int = 42
+    input_size: int = 224
+    epochs: int | None = None
+    decoder_steps: int = 600
+    patience: int | None = None
+    batch_prompts: int = 16
+    learning_rate: float = 4e-4
+    decay: bool = True
+    organ_tokens: bool = True
+    exclusive: bool = False
+    realistic: bool = True
+    jitter: int = 0
+    ring: Ring = field(default_factory=lambda: Ring(reference_side=600))
+    bandit: BanditSettings | None = None
+    copies: int = 2
+    thin_volumes: bool = True
+    locator_steps: int = 1500
+
+    def __post_init__(self) -> None:
+        check_input_size(self.input_size)
+        published_settings(self.policy)
+        least = {"epochs": 1, "decoder_steps": 1, "batch_prompts": 1, "seed": 0, "locator_steps": 0}
+        for name, lowest in least.items():
+            if (value := getattr(self, name)) is not None and value < lowest:
+                raise BapmosError(f"{name} is {value}, which is too low. Use {lowest} or more.")
+
+    def epoch_count(self, steps_per_epoch: int) -> int:
+        """The cap on epochs."""
+        return self.epochs or max(_MIN_EPOCHS, round(self.decoder_steps / steps_per_epoch))
+
+    def bandit_for(self, steps: int) -> BanditSettings:
+        """Constants with which warm-up ends in the run's first quarter, and windows turn over."""
+        if self.bandit is not None:
+            return self.bandit
+        block_steps = max(1, steps // _BLOCKS)
+        rounds = max(1, min(5, steps // block_steps // 12))
+        return BanditSettings(
+            tau=8.0,
+            window=max(2, steps // block_steps // 9),
+            block_steps=block_steps,
+            warmup_blocks=3 * rounds,
+            min_pulls=rounds,
+        )
+
+
+def preset(name: str = "default", **changes: Any) -> Settings:
+    """The preset called `name`, with `changes` to its fields.
+
+    `ring` and `bandit` may be dictionaries of changes to the published constants.
+    """
+    if name not in ("default", "paper"):
+        raise BapmosError(f"Unknown preset '{name}'. Use default or paper.")
+    published = published_settings(changes.get("policy", DEFAULT_POLICY))
+    base = Settings() if name == "default" else _paper(published)
+    if isinstance(changes.get("ring"), dict):
+        changes["ring"] = replace(base.ring, **changes["ring"])
+    if isinstance(changes.get("bandit"), dict):
+        changes["bandit"] = replace(published, **changes["bandit"])
+    return replace(base, **changes)
+
+
+def _paper(bandit: BanditSettings) -> Settings:
+    return Settings(
+        preset="paper",
+        input_size=1024,
+        epochs=300,
+        patience=40,
+        batch_prompts=1,
+        learning_rate=1e-4,
+        decay=False,
+        organ_tokens=False,
+        exclusive=True,
+        realistic=False,
+        jitter=2,
+        ring=Ring(),
+        bandit=bandit,
+        copies=0,
+        thin_volumes=False,
+        locator_steps=0,
+    )

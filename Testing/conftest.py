@@ -1,0 +1,53 @@
+"""Fixtures for every level. The tests touch none of the user's caches or models."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+# Enough to find a phantom's organs, and no more.
+TINY = """
+input_size = 112
+decoder_steps = 48
+batch_prompts = 8
+locator_steps = 200
+copies = 0
+"""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("user")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CACHE", "MODELS", "WEIGHTS"):
+            patch.setenv(f"BAPMOS_{name}", str(root / name.lower()))
+        patch.setenv("PYTHONPATH", str(ROOT / "BAPMOS"))
+        yield root
+
+
+@pytest.fixture(scope="session")
+def phantom_dataset(tmp_path_factory):
+    """Four patients to learn from and one to validate on."""
+    from bapmos.phantom.dataset import write_phantom_dataset
+
+    folder = tmp_path_factory.mktemp("data") / "phantoms"
+    write_phantom_dataset(folder, 5, (112, 112, 12))
+    rows = [f"phantom{n:03d},patient-{n},{'val' if n == 4 else 'train'}" for n in range(5)]
+    (folder / "cases.csv").write_text("\n".join(["case,patient,split", *rows]), "utf-8")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def site_model(request, private_folders, tmp_path_factory):
+    """A small model, trained in a child process so that torch stays out of this one."""
+    if kept := os.environ.get("BAPMOS_TEST_MODEL"):
+        return Path(kept)
+    folder = tmp_path_factory.mktemp("models")
+    (folder / "tiny.toml").write_text(TINY, "utf-8")
+    data = request.getfixturevalue("phantom_dataset")
+    options = ["--out", folder / "phantom", "--config", folder / "tiny.toml"]
+    subprocess.run([sys.executable, "-m", "bapmos", "train", data, *options], check=True)
+    return folder / "phantom"
