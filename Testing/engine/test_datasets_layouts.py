@@ -15,6 +15,7 @@ from bapmos.files.images import read_image, write_image
 from bapmos.files.nesting import flatten
 from bapmos.geometry.grid import Grid
 from bapmos.geometry.image import Image
+from bapmos.geometry.margins import Margin, add_margin
 from bapmos.organs import DEFAULT_NAMES
 from support.contoured import GRID, assert_same_masks, contoured
 from support.dicom import write_series
@@ -254,6 +255,14 @@ def test_an_added_case_takes_the_datasets_names_and_keeps_its_overlap(tmp_path):
     assert (description["numTraining"], description["note"]) == (2, "mine")
 
 
+def test_a_margin_is_kept_with_its_case_but_is_no_organ_to_learn(tmp_path):
+    image, contours = contoured()
+    add_case(tmp_path, image, add_margin(contours, "CTV", "Prostate", Margin.uniform(2)))
+    dataset = open_dataset(tmp_path)
+    assert dataset.organs == contours.organs
+    assert "CTV" in [entry.name for entry in dataset.names]
+
+
 def test_a_scan_is_added_once_and_replaced_on_request(tmp_path):
     image, contours = contoured()
     add_case(tmp_path, image, contours)
@@ -291,6 +300,7 @@ def test_a_refused_addition_changes_nothing(tmp_path):
         ((contours, None, "C0"), "already has"),
         ((contours, "p"), "no column for the patient"),
         ((empty,), "no contours"),
+        ((contoured(names=["Label_1"])[1],), "which organ Label_1 is"),
     ):
         with pytest.raises(BapmosError, match=cause):
             add_case(tmp_path, image, *arguments)

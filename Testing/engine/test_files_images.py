@@ -87,12 +87,13 @@ def test_nifti_spacings_that_disagree_are_unknown_until_the_user_gives_one(tmp_p
             read_image(path, wrong)
 
 
-def test_nrrd_in_other_units_is_converted(tmp_path):
+def test_nrrd_in_other_units_and_a_legacy_encoding_is_converted(tmp_path):
     header = (
         "NRRD0004\ntype: uint8\ndimension: 2\nsizes: 2 2\nspace dimension: 2\nencoding: raw\n"
-        'space directions: (0.02,0) (0,0.03)\nspace origin: (1,2)\nspace units: "cm" "cm"\n\n'
+        'space directions: (0.02,0) (0,0.03)\nspace origin: (1,2)\nspace units: "cm" "cm"\n'
+        "Größe:=2\n\n"
     )
-    (tmp_path / "a.nrrd").write_bytes(header.encode() + bytes(4))
+    (tmp_path / "a.nrrd").write_bytes(header.encode("latin-1") + bytes(4))
     grid = read_image(tmp_path / "a.nrrd").grid
     assert grid.spacing_mm[:2] == pytest.approx((0.2, 0.3))
     assert grid.origin_lps == (10, 20, 0)

@@ -4,6 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
+from bapmos.cli.reporting import Console
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="FILE|FOLDER")
@@ -13,5 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bapmos.datasets.summary import describe
 
-    summary = describe(args.path)
+    with Console() as console:
+        summary = describe(args.path, console)
     print(json.dumps(summary.as_json(), indent=2) if args.json else summary.as_text())

@@ -2,8 +2,13 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from bapmos.cli.reporting import Console
 from bapmos.errors import BapmosError
+
+if TYPE_CHECKING:
+    from bapmos.datasets.names import SiteName
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,11 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from bapmos.datasets.dataset import scan_dataset
     from bapmos.datasets.names import save_names
     from bapmos.datasets.summary import names_text
 
-    names = scan_dataset(args.dataset).names
+    names = _site_names(args.dataset)
     if not names:
         raise BapmosError(f"{args.dataset} has no contours. See why with 'bapmos info'.")
     organs = {entry.name: entry.organ for entry in names if args.accept and not entry.saved}
@@ -34,5 +38,12 @@ def run(args: argparse.Namespace) -> None:
         organs[name] = organ or None
     if organs:
         save_names(args.dataset, organs)
-        names = scan_dataset(args.dataset).names
+        names = _site_names(args.dataset)
     print(names_text(names))
+
+
+def _site_names(folder: Path) -> "tuple[SiteName, ...]":
+    from bapmos.datasets.dataset import scan_dataset
+
+    with Console() as console:
+        return scan_dataset(folder, console).names

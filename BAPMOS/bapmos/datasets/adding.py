@@ -17,7 +17,7 @@ from bapmos.datasets.pseudonyms import KEY, pseudonym
 from bapmos.errors import BapmosError
 from bapmos.files.atomic import check_writable, whole_file
 from bapmos.files.contents import safe_name
-from bapmos.files.declarations import DESCRIPTION, describe_organs, read_description
+from bapmos.files.declarations import DESCRIPTION, describe_organs, read_description, unnamed
 from bapmos.files.endings import (
     IMAGE_FOLDERS,
     LABEL_FOLDERS,
@@ -33,6 +33,7 @@ from bapmos.files.nesting import fill_parents, flatten
 from bapmos.files.placing import place
 from bapmos.files.rasters import fits_png
 from bapmos.files.tables import write_table
+from bapmos.files.terminology import target_kind
 from bapmos.geometry.image import Image, Segmentation
 from bapmos.organs import Organ
 
@@ -58,6 +59,13 @@ def add_case(
     segmentation = place(segmentation, image.grid)
     if not any(mask.any() for mask in segmentation.masks.values()):
         raise BapmosError("This case has no contours to add. Segment an organ first.")
+    for organ in segmentation.organs:
+        known = organ.name in (other.name for other in declared_organs(folder))
+        if organ.name == unnamed(organ.value) and not known:
+            raise BapmosError(
+                f"Nothing says which organ {organ.name} is. "
+                f"Name each that is wanted, as in --organ Prostate={organ.name}."
+            )
     check_writable(folder / CASES, overwrite=True)
     folder.mkdir(parents=True, exist_ok=True)
     # Several workstations may add to one shared folder.
@@ -107,7 +115,7 @@ def _add(
         if table is not None:
             write_table(table, staged(folder / CASES))
         if new or declared:
-            added = [organ for organ in contours.organs if organ not in declared]
+            added = _to_declare(contours.organs, declared)
             text = json.dumps(_described(description, declared, added, not former), indent=2)
             staged(folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8")
     for path in former:
@@ -145,10 +153,18 @@ def _in_dataset_terms(
         if key not in known:
             value = max(other.value for other in known.values()) + 1
             parent = known.get(targets.get(organ.inside or "", organ.inside or "").casefold())
-            known[key] = replace(organ, name=target, value=value, inside=parent and parent.name)
+            inside = parent.name if parent else None
+            known[key] = replace(organ, name=target, value=value, inside=inside)
         masks[known[key].name] = masks.get(known[key].name, False) | contours.masks[organ.name]
     organs = tuple(organ for organ in known.values() if organ.name in masks)
     return Segmentation(organs, masks, contours.grid)
+
+
+def _to_declare(organs: Sequence[Organ], declared: Sequence[Organ]) -> list[Organ]:
+    """The new organs. A margin stays in its case's file, but is nothing to learn from images."""
+    new = [organ for organ in organs if organ not in declared]
+    anatomy = [organ for organ in new if target_kind(organ.name) not in ("CTV", "PTV")]
+    return anatomy if anatomy or declared else new
 
 
 def _survives_flattening(contours: Segmentation) -> bool:

@@ -44,8 +44,12 @@ def read_itk(path: Path) -> Raster:
                 raise BapmosError(f"{path} has {reader.GetDimension()} axes. Save it as 2D or 3D.")
             sample = sitk.Image([1, 1], reader.GetPixelID())
             channels = reader.GetNumberOfComponents() * math.prod(size[3:])
-            check_size(path, size[:3], channels * sample.GetSizeOfPixelComponent())
-            header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+            check_size(
+                path, (size[0], size[1], size[2]), channels * sample.GetSizeOfPixelComponent()
+            )
+            # SimpleITK cannot be asked for a key in a legacy encoding, and none such is needed.
+            keys = filter(str.isascii, reader.GetMetaDataKeys())
+            header = {key: reader.GetMetaData(key) for key in keys}
             if kind == "NIfTI":
                 header |= nifti.read_notes(path, header)
             values = sitk.GetArrayFromImage(reader.Execute())

@@ -95,7 +95,7 @@ def _without_colour(raster: Raster, path: Path) -> np.ndarray:
             values = opaque.view(np.uint8)
     if (values == values[..., :1]).all():
         return values[..., :1]
-    painted = values.any(axis=3)
+    painted = values.max(axis=3) > 0
     if (values[painted] != values[painted][0]).any():
         raise BapmosError(
             f"{path} has several colours, which name no organs. "

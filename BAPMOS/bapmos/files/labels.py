@@ -8,7 +8,7 @@ from pathlib import Path
 from bapmos.errors import BapmosError
 from bapmos.files.contents import Contents, contents
 from bapmos.files.declarations import distinct, noted_organs, unnamed
-from bapmos.files.endings import case_name, check_input, is_raster
+from bapmos.files.endings import LABEL_FOLDERS, case_name, check_input, is_raster
 from bapmos.files.images import fingerprint, read_image, with_spacing
 from bapmos.files.label_map import label_map_segmentation
 from bapmos.files.nesting import fill_parents
@@ -64,7 +64,8 @@ def find_labels(path: Path) -> dict[str, Path]:
     if not path.is_dir():
         return {case_name(path): path}
     files = _labels_in(path).labels
-    names = ["_".join([*file.parent.relative_to(path).parts, case_name(file)]) for file in files]
+    places = ((*file.parent.relative_to(path).parts, case_name(file)) for file in files)
+    names = ["_".join(part for part in parts if part not in LABEL_FOLDERS) for parts in places]
     return dict(zip(distinct(names), files, strict=True))
 
 
@@ -80,7 +81,8 @@ def read_label_files(
     if len(parts) == 1:
         return fill_parents(parts[0])
 
-    masks, colors, files = {}, {}, {}
+    masks, colors = {}, {}
+    files: dict[str, Path] = {}
     for path, part in zip(paths, parts, strict=True):
         part = place(part, parts[0].grid, f"The labels in {path}")
         for organ in part.organs:
@@ -115,9 +117,10 @@ def _named_by_file(part: Segmentation, path: Path, image_name: str, lone: bool) 
     if len(drawn) != 1 or not name:
         return part
     # An only mask may be named after its case or its author instead.
-    nameless = drawn[0].name == unnamed(1) and organ_in(own) and not re.search(r"\d", name)
-    standard = term_for(name) and (organ_in(own) or drawn[0].name == unnamed(1))
-    if lone and not (nameless or standard):
+    nameless = drawn[0].name in (unnamed(1), unnamed(255))
+    plausible = nameless and organ_in(own) and not re.search(r"\d", name)
+    standard = term_for(name) and (nameless or organ_in(own))
+    if lone and not (plausible or standard):
         return part
     return Segmentation(declare([name]), {name: part.masks[drawn[0].name]}, part.grid)
 

@@ -29,7 +29,7 @@ def read_png(path: Path) -> Raster:
                 noted = grid_from_json(json.loads(header[_GRID]))
                 # An editor may have resized the picture and kept the note.
                 grid = noted if noted.size_ijk == grid.size_ijk else grid
-        except (OSError, SyntaxError, ValueError) as error:
+        except (OSError, SyntaxError, TypeError, ValueError) as error:
             raise damaged(path, "PNG") from error
     palette = None
     if picture.mode == "P":

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bapmos.errors import BapmosError
 from bapmos.files.atomic import whole_file
@@ -18,12 +19,12 @@ def read_raster(path: Path) -> Raster:
     return read_png(path) if ending(path) == ".png" else read_itk(path)
 
 
-def fits_png(grid: Grid, dtype: np.typing.DTypeLike = np.uint8) -> bool:
+def fits_png(grid: Grid, dtype: DTypeLike = np.uint8) -> bool:
     """Whether a PNG can hold such an array exactly."""
     return grid.size_ijk[2] == 1 and np.dtype(dtype) in (np.uint8, np.uint16)
 
 
-def check_fits(path: Path, grid: Grid, dtype: np.typing.DTypeLike = np.uint8) -> None:
+def check_fits(path: Path, grid: Grid, dtype: DTypeLike = np.uint8) -> None:
     """Refuse an array that the format of `path` cannot hold."""
     if ending(path) == ".png" and not fits_png(grid, dtype):
         raise BapmosError(

@@ -51,6 +51,11 @@ def term_for(name: str) -> Term | None:
     return next((term for term in _TERMS if key in (term.name.casefold(), *term.aliases)), None)
 
 
+def target_kind(name: str) -> str | None:
+    """`GTV`, `CTV` or `PTV` if `name` is that of such a target volume."""
+    return name[:3].upper() if name[:3].upper() in ("GTV", "CTV", "PTV") else None
+
+
 def suggests_labels(name: str) -> bool:
     """Whether a file or folder called `name` is likely to hold labels."""
     return any(word in _LABEL_WORDS or term_for(word) for word in _words(name))

@@ -60,8 +60,7 @@ def write_volumes(rows: Iterable[Measures], path: str | Path, overwrite: bool = 
 
 
 def _measures(case: str, organ: str, frame: int | None, mask: np.ndarray, grid: Grid) -> Measures:
-    shadow = mask.any(axis=0)
-    used = [np.flatnonzero(a) for a in (mask.any(axis=(1, 2)), shadow.any(axis=1), shadow.any(0))]
+    used = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     spans = [int(np.ptp(indices)) + 1 if indices.size else 0 for indices in used]
     step_k, step_j, step_i = grid.sampling_kji
     voxels = int(np.count_nonzero(mask))

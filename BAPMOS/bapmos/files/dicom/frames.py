@@ -51,10 +51,20 @@ def frames_of(dataset: Dataset, path: Path) -> list[Frame]:
     for index in range(frame_count(dataset)):
         spacing, remark = _pixel_spacing(dataset, index)
         orientation, position, in_patient = _plane(dataset, index)
-        identity = text(dataset, "SOPClassUID"), text(dataset, "SOPInstanceUID")
-        number = float(dataset.get("InstanceNumber") or 0)
-        plane = spacing, orientation, position, in_patient
-        frames.append(Frame(path, index, *identity, number, *plane, remark))
+        frames.append(
+            Frame(
+                path,
+                index,
+                text(dataset, "SOPClassUID"),
+                text(dataset, "SOPInstanceUID"),
+                float(dataset.get("InstanceNumber") or 0),
+                spacing,
+                orientation,
+                position,
+                in_patient,
+                remark,
+            )
+        )
     return frames
 
 

@@ -51,7 +51,7 @@ def _pixels(arrangement: Arrangement) -> np.ndarray:
     wanted: dict[Path, dict[int, int]] = defaultdict(dict)
     for k, frame in enumerate(arrangement.frames):
         wanted[frame.path][k] = frame.index
-    slices = {}
+    slices: dict[int, np.ndarray] = {}
     for path, indices in wanted.items():
         decoded = read_frames(path)
         slices |= {k: decoded[index] for k, index in indices.items()}

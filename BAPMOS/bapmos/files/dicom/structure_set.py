@@ -18,6 +18,7 @@ from bapmos.files.dicom.source import REQUIRED_KEYWORDS, Slice, Source
 from bapmos.files.dicom.structures import CONTOUR_DATA
 from bapmos.files.nesting import fill_parents
 from bapmos.files.placing import place, same_voxels
+from bapmos.files.terminology import target_kind
 from bapmos.geometry.image import Image, Segmentation
 from bapmos.organs import Organ
 
@@ -124,7 +125,7 @@ def _structure_set(segmentation: Segmentation, source: Source) -> Dataset:
             _item(
                 ObservationNumber=number,
                 ReferencedROINumber=number,
-                RTROIInterpretedType=_interpreted_type(organ),
+                RTROIInterpretedType=target_kind(organ.name) or "ORGAN",
                 ROIInterpreter="",
             )
             for number, organ in numbered
@@ -186,12 +187,8 @@ def _contour_data(points_lps: np.ndarray) -> DataElement:
     return DataElement(CONTOUR_DATA, "OB", data + b" " * (len(data) % 2))
 
 
-def _interpreted_type(organ: Organ) -> str:
-    prefix = organ.name[:3].upper()
-    return prefix if prefix in ("GTV", "CTV", "PTV") else "ORGAN"
-
-
 def _item(**attributes: Any) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item
