@@ -37,7 +37,7 @@ class Outcome:
 class EngineCommand:
     """One run of `PythonSlicer -m MODULE ARGUMENTS --events`. Keep a reference while it runs.
 
-    Both callbacks come from the event loop, and `onFinished` comes once.
+    The callbacks come from the event loop, and `onFinished` comes once.
     """
 
     def __init__(
@@ -46,10 +46,12 @@ class EngineCommand:
         onProgress: Callable[[Progress], None],
         onFinished: Callable[[Outcome], None],
         module: str = "bapmos",
+        onNote: Callable[[str], None] = lambda _line: None,
     ) -> None:
         self._arguments = ["-m", module, *arguments, "--events"]
         self._onProgress = onProgress
         self._onFinished = onFinished
+        self._onNote = onNote
         self._partialLine = b""
         self._log = b""
         self._result: dict[str, Any] | None = None
@@ -94,6 +96,8 @@ class EngineCommand:
             match event:
                 case {"event": "progress", **fields}:
                     self._onProgress(Progress(**fields))
+                case {"event": "note", "message": message}:
+                    self._onNote(message)
                 case {"event": "done", **fields}:
                     self._result = fields
                 case {"event": "error", "message": message}:

@@ -1,12 +1,11 @@
 """Runs pip for the installer, and reports on it with the engine's events.
 
 Slicer's own `pip_install` cannot be cancelled. This child can, by closing its input. It runs before
-anything is installed, so it imports only the standard library.
+anything is installed, so it needs only the standard library.
 """
 
 import argparse
 import importlib.metadata
-import json
 import os
 import re
 import subprocess
@@ -14,7 +13,8 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+
+from bapmos.cli.reporting import add_events_argument, emit
 
 UNPACKING = "Installing"
 
@@ -96,36 +96,32 @@ def install(tool: str, arguments: list[str], scratch: Path) -> str | None:
     log, stage = [], "Looking for packages"
     for line in pip.stdout or ():
         if match := re.match(r"Progress (\d+) of (\d+)", line):
-            _emit("progress", stage=stage, done=int(match[1]), total=int(match[2]))
+            emit("progress", stage=stage, done=int(match[1]), total=int(match[2]))
             continue
         log.append(line)
         if match := re.match(r"Collecting ([\w.-]+)", line):
             stage = f"Downloading {match[1]}"
-            _emit("progress", stage=stage, done=0, total=0)
+            emit("progress", stage=stage, done=0, total=0)
         elif line.startswith("Installing collected packages"):
             unpacking.set()
-            _emit("progress", stage=UNPACKING, done=0, total=0)
+            emit("progress", stage=UNPACKING, done=0, total=0)
     failed = pip.wait() != 0
     sys.stderr.writelines(log)
     return explainPip("".join(log)) if failed else None
-
-
-def _emit(event: str, **fields: Any) -> None:
-    print(json.dumps({"event": event, **fields}), flush=True)
 
 
 def main() -> None:
     """Install, and end with a "done" or an "error" event."""
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("tool")
-    parser.add_argument("--events", action="store_true", required=True)
+    add_events_argument(parser)
     known, arguments = parser.parse_known_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         error = install(known.tool, arguments, Path(scratch))
     if error:
-        _emit("error", message=error)
+        emit("error", message=error)
     else:
-        _emit("done")
+        emit("done")
 
 
 if __name__ == "__main__":
