@@ -7,6 +7,7 @@ project(BAPMOS)
 file(READ Resources/BAPMOS.json catalogue_entry)
 string(JSON repository GET "${catalogue_entry}" scm_url)
 string(JSON revision GET "${catalogue_entry}" scm_revision)
+string(JSON EXTENSION_CATEGORY GET "${catalogue_entry}" category)
 set(raw_files "${repository}/raw/${revision}")
 
 set(EXTENSION_HOMEPAGE "${repository}")

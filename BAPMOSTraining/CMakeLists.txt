@@ -1,0 +1,1 @@
+bapmos_add_module(BAPMOSTraining)
