@@ -13,7 +13,7 @@ TINY = """
 input_size = 112
 decoder_steps = 48
 batch_prompts = 8
-locator_steps = 200
+locator_steps = 300
 copies = 0
 """
 

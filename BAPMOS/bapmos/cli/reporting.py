@@ -102,8 +102,9 @@ class Console:
 
 
 def _exit_with_parent() -> None:
-    # Polling, since on Windows a thread blocked on standard input stalls the loading of DLLs.
-    os.set_blocking(0, False)
+    if os.name == "nt":
+        # There, a thread that is blocked on standard input stalls the loading of DLLs.
+        os.set_blocking(0, False)
     while True:
         try:
             if not os.read(0, 4096):

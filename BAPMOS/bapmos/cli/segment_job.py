@@ -5,7 +5,7 @@ import json
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def _worst(error: ErrorMap) -> str:
 
 
 def _save_errors(path: Path, errors: list[ErrorMap]) -> None:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for error in errors:
         fields = {name: getattr(error, name) for name in ("kind", "unit", "points_ijk", "values")}
         fields["places_ijk"] = np.reshape([place.ijk for place in error.places], (-1, 3))

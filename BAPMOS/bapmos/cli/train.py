@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bapmos.cli.reporting import Console, add_events_argument
 from bapmos.cli.sam_options import add_sam_arguments
+from bapmos.progress import ignore
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Train, and print the model's summary."""
+    from bapmos.datasets.dataset import open_dataset
     from bapmos.model.summary import summarize
     from bapmos.training.config import read_config
     from bapmos.training.settings import preset
@@ -39,10 +41,12 @@ def run(args: argparse.Namespace) -> None:
     given = {name: getattr(args, name) for name in ("policy", "epochs", "input_size", "seed")}
     settings = preset(args.preset, **(changes | {k: v for k, v in given.items() if v is not None}))
     with Console(args.events) as console:
+        # A person sees no progress until the input has proved good.
+        dataset = open_dataset(args.dataset, console if args.events else ignore)
         from bapmos.training.run import train
 
         card = train(
-            args.dataset,
+            dataset,
             args.out,
             settings,
             backbone=args.backbone,

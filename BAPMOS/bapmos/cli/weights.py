@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Fetch the weights, and say where they are kept."""
-    from bapmos.model.weights import find_weights, import_weights, weights_at_hand
+    from bapmos.model.weights import find_weights, import_weights
 
     with Console(args.events) as console:
         if args.file:
@@ -25,7 +25,5 @@ def run(args: argparse.Namespace) -> None:
             console(Progress("Importing weights", 0, 0))
             path = import_weights(source)
         else:
-            if not weights_at_hand():
-                console(Progress("Downloading SAM's weights", 0, 0))
-            path = find_weights()
+            path = find_weights(progress=console)
         console.done(f"The weights are at {path}", weights=str(path))

@@ -54,7 +54,7 @@ class Segmentation:
         """
         if organ.name not in self.masks:
             return np.zeros(self.grid.shape[0], bool)
-        labelled = self.masks[organ.name].any(axis=(1, 2))
+        labelled = np.asarray(self.masks[organ.name].any(axis=(1, 2)))
         contoured = np.flatnonzero(labelled)
         if contoured.size and self.grid.is_volume and not organ.open_ended:
             stride = int(np.median(np.diff(contoured))) if contoured.size > 1 else 1

@@ -75,8 +75,8 @@ class Orientation:
         return [2 - axis for axis in reversed(self.axes_ijk)]
 
     @property
-    def _flipped_array_axes(self) -> list[int]:
-        return [2 - n for n in range(3) if self.flips_ijk[n]]
+    def _flipped_array_axes(self) -> tuple[int, ...]:
+        return tuple(2 - n for n in range(3) if self.flips_ijk[n])
 
 
 def canonical_image(image: Image) -> Image:

@@ -34,9 +34,13 @@ class UNet(nn.Module):
         self.narrowings = nn.ModuleList(unit(b, a, 1) for a, b in pairs)
         self.ups = nn.ModuleList(unit(width, width) for width in widths[:-1])
         self.head = conv(widths[0], 4 * organ_count, 1)
-        nn.init.constant_(self.head.get_parameter("bias"), -3.0)
         self.reader = None if volumetric else unit(256, widths[_EMBEDDING_LEVEL], 1)
         self.layout = torch.channels_last_3d if volumetric else torch.channels_last
+
+    @torch.no_grad()
+    def expect(self, shares: Tensor) -> None:
+        """Start from each organ's share of the image, or small ones take long to be noticed."""
+        self.head.get_parameter("bias").copy_(shares.logit(1e-3).repeat_interleave(4))
 
     def forward(self, slices: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """`embeddings` [B, 256, rows / 8, columns / 8] cover the same area as the slices."""

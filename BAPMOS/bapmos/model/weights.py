@@ -1,14 +1,18 @@
 """Where SAM's weights come from: the pinned download, or a file of the user's."""
 
 import hashlib
+import io
 import os
 import shutil
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from bapmos.errors import BapmosError
 from bapmos.files.atomic import whole_file
+from bapmos.progress import Reporter, Stopwatch, ignore
 
 DEFAULT_BACKBONE = "sam-vit-base"
 REPOSITORY = "facebook/sam-vit-base"
@@ -39,7 +43,9 @@ def weights_at_hand() -> bool:
     return _stock_file() is not None
 
 
-def find_weights(backbone: str | Path | None = None, download: bool = True) -> Path:
+def find_weights(
+    backbone: str | Path | None = None, download: bool = True, progress: Reporter = ignore
+) -> Path:
     """The file for `backbone`: stock SAM by default, or else a path."""
     if backbone is not None and backbone != DEFAULT_BACKBONE:
         if not Path(backbone).is_file():
@@ -52,15 +58,25 @@ def find_weights(backbone: str | Path | None = None, download: bool = True) -> P
         return path
     if not download:
         raise BapmosError(f"SAM's weights are not on this machine. {_IMPORT_REMEDY}")
-    return download_weights()
+    return download_weights(progress)
 
 
-def download_weights() -> Path:
+def download_weights(progress: Reporter = ignore) -> Path:
     """Fetch stock SAM at its pinned revision, and check it."""
     from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
 
+    stopwatch = Stopwatch("Downloading SAM's weights, in MB", DOWNLOAD_BYTES // 10**6, progress)
+
+    class Meter(tqdm):
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            stopwatch(int(self.n) // 10**6)
+
+    # With no one to report to, the hub's client draws its own bar.
+    meter: Any = None if progress is ignore else partial(Meter, file=io.StringIO())
     try:
-        path = Path(hf_hub_download(REPOSITORY, FILENAME, revision=REVISION))
+        path = Path(hf_hub_download(REPOSITORY, FILENAME, revision=REVISION, tqdm_class=meter))
     except Exception as error:  # The hub's client lets its transport's own errors through.
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
             raise

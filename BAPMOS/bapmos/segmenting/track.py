@@ -121,7 +121,7 @@ def plan_track(
         middle = (first + last) / 2
         first = low if min(boxes) < first or (narrow[0] and min(boxes) < middle) else first
         last = high if max(boxes) > last or (narrow[-1] and max(boxes) > middle) else last
-    inner = list(boxes) or [(first + last) / 2]
+    inner = list(boxes) or [(first + last) // 2]
     empty = [index for index, box in keys.items() if box is None]
     first = max([min(first, *boxes, count), 0, *(k + 1 for k in empty if k <= min(inner))])
     last = min([max(last, *boxes, -1), count - 1, *(k - 1 for k in empty if k > max(inner))])

@@ -55,7 +55,9 @@ class Assembler:
         card = replace(card, errors={k: fit_error_model(seen) for k, seen in observations.items()})
         decoder = Decoder(self.corpus.embedder.backbone.sam, len(card.organs))
         locator = joined(self.fits, decoder.to(self.corpus.embedder.device.torch_device))
-        model = SiteModel(decoder, replace(card, locator=locator and locator.spec), locator)
+        model = SiteModel(
+            decoder, replace(card, locator=locator.spec if locator else None), locator
+        )
         if tests:
             scored = self._test(model, tests, kinds)
         patients = len({patient for cases in scored.values() for patient, _ in cases})

@@ -1,7 +1,7 @@
 """Learns how to weigh the decoder, the locator and the box, on held-out patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -21,7 +21,6 @@ PRIOR = Blend(
     drawn={"decoder": 0.5, "locator": 0.3, "shape": 0.2, "ellipse": 0.0, "box": 0.0, "bias": 0.0},
     alone={"decoder": 1.0, "ellipse": 0.0, "box": 0.0, "bias": 0.0},
 )
-_KINDS = ("suggested", "drawn", "alone")
 _LATTICE = 28
 _PULL = 2e-3
 
@@ -68,10 +67,12 @@ def blend_samples(
 
 def fit_blend(organ: str, samples: Sequence[Sample], start: Blend) -> Blend:
     """The organ's blend: a logistic regression for each kind of request that has samples."""
-    for kind in _KINDS:
-        if own := [s for s in samples if s.organ == organ and s.kind == kind]:
-            start = replace(start, **{kind: _fit(own, getattr(PRIOR, kind))})
-    return start
+
+    def fitted(kind: str) -> Weights:
+        own = [sample for sample in samples if (sample.organ, sample.kind) == (organ, kind)]
+        return _fit(own, getattr(PRIOR, kind)) if own else getattr(start, kind)
+
+    return Blend(fitted("suggested"), fitted("drawn"), fitted("alone"), start.parts)
 
 
 def usual_parts(organ: int, examples: Sequence[Example]) -> int:

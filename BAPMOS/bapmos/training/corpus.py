@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import PIL.Image
 from torch import Tensor
 
 from bapmos.datasets.dataset import Case
@@ -27,6 +28,8 @@ VOLUME_LOCATOR = LocatorSpec(volumetric=True, side=64, widths=(16, 32, 48, 64))
 _SLICES_PER_VOLUME = 32
 # Deformed copies are made while a dataset stays under this many embeddings.
 _EMBEDDING_BUDGET = 700
+# An organ whose last contour is smaller than this share of its largest has come to an end.
+_TAPERED = 0.6
 
 
 @dataclass(eq=False)
@@ -113,7 +116,7 @@ def _add(
     masks = {n: reference.masks[o.name] for n, o in enumerate(organs) if o.name in reference.masks}
     labelled = np.stack([reference.labelled_slices(organ) for organ in organs], 1)
     canvases = [frame.canvas(pixels) for pixels in image.pixels]
-    present = [mask.any(axis=(1, 2)) for mask in masks.values()]
+    present = [np.count_nonzero(mask, axis=(1, 2)) for mask in masks.values()]
     corpus.grids.append(grid)
     for k in _chosen_slices(present, settings.thin_volumes):
         example = Example(
@@ -133,7 +136,8 @@ def _add(
             for k, canvas in enumerate(canvases)
         ]
         depth = VOLUME_LOCATOR.depth(grid)
-        share = depth_weights(len(planes), depth) @ labelled.astype(np.float32)
+        known = np.stack([_known_slices(reference, organ) for organ in organs], 1)
+        share = depth_weights(len(planes), depth) @ known.astype(np.float32)
         layers = layers_of(np.stack(planes), depth)
         # Only contoured slices have masks, so their average is over those slices alone.
         layers[:, 1:] /= np.maximum(share, 1e-6)[..., None, None]
@@ -177,11 +181,32 @@ def _share(frame: Frame) -> tuple[float, float]:
 
 
 def _symmetric(examples: Sequence[Example]) -> bool:
-    """Whether a mirrored image could be a real one: no organ keeps to one side of the others."""
-    offsets: dict[int, list[float]] = {}
-    for example in examples:
-        width = example.frame.shape[1]
-        columns = {o: np.nonzero(example.mask(o))[1].mean() / width - 0.5 for o in example.packed}
-        for organ, column in columns.items():
-            offsets.setdefault(organ, []).append(column)
-    return all(abs(np.mean(values)) < 0.1 for values in offsets.values())
+    """Whether the contours are as like their mirror image as one half of them is like the other."""
+
+    def likeness(first: np.ndarray, second: np.ndarray) -> float:
+        return np.minimum(first, second).sum() / max(np.maximum(first, second).sum(), 1e-9)
+
+    for organ in range(len(examples[0].labelled)):
+        masks = [e.mask(organ) for e in examples if organ in e.packed]
+        maps = np.array([np.asarray(PIL.Image.fromarray(m).resize((48, 48))) for m in masks])
+        if len(maps) > 1:
+            first, second = (half.mean(0) for half in np.array_split(maps, 2))
+            if likeness(first + second, (first + second)[:, ::-1]) < 0.8 * likeness(first, second):
+                return False
+    return True
+
+
+def _known_slices(reference: Segmentation, organ: Organ) -> np.ndarray:
+    """The labelled slices, and those past an end at which an open-ended organ visibly closes.
+
+    Without these, nothing would show the locator where a bladder is not.
+    """
+    known = reference.labelled_slices(organ)
+    areas = np.count_nonzero(reference.masks[organ.name], axis=(1, 2))
+    if organ.open_ended and areas.any():
+        closed = reference.labelled_slices(replace(organ, open_ended=False))
+        first, last = np.flatnonzero(areas)[[0, -1]]
+        for end, beyond in ((first, slice(first)), (last, slice(last + 1, None))):
+            if areas[end] < _TAPERED * areas.max():
+                known[beyond] = closed[beyond]
+    return known

@@ -114,7 +114,7 @@ class Fitter:
             return torch.stack([embedding_cells(embedding, spec) for embedding in embeddings])
 
         device = corpus.embedder.device.torch_device
-        return LocatorTrainer(spec, thumbnails, embed, steps, seed, device)
+        return LocatorTrainer(spec, corpus.organs, thumbnails, embed, steps, seed, device)
 
     def _watched(self, fold: Fold) -> list[Example]:
         examples = [copies[0] for copies in self.corpus.of_cases(fold.watch)]

@@ -11,6 +11,7 @@ from torch import Tensor
 from bapmos.model.card import LocatorSpec
 from bapmos.model.locator import standardized
 from bapmos.model.unet import UNet
+from bapmos.organs import Organ, nested
 from bapmos.training.locator_views import Thumbnail, Views, draw_views
 from bapmos.training.loop import set_rate, step_rng
 from bapmos.training.muon import Muon
@@ -25,6 +26,7 @@ class LocatorTrainer:
     def __init__(
         self,
         spec: LocatorSpec,
+        organs: Sequence[Organ],
         thumbnails: Sequence[Thumbnail],
         embed: Callable[[Sequence[int]], Tensor],
         steps: int,
@@ -34,11 +36,16 @@ class LocatorTrainer:
         self.spec, self._thumbnails, self._embed = spec, thumbnails, embed
         self._seed, self._device = seed, device
         self.step, self.steps = 0, steps
+        rivals = [[a != b and not nested(a, b) for b in organs] for a in organs]
+        self._rivals = torch.tensor(rivals, dtype=torch.float32, device=device)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            self.network = UNet(thumbnails[0].labelled.shape[1], spec.widths, spec.volumetric)
+            self.network = UNet(len(organs), spec.widths, spec.volumetric)
+        shares = np.mean([t.planes[:, 1:].mean((0, 2, 3)) / 255 for t in thumbnails], 0)
+        self.network.expect(torch.tensor(shares))
         self.network.to(device, memory_format=self.network.layout)  # type: ignore[call-overload]
-        kernels, others = [], []
+        kernels: list[Tensor] = []
+        others: list[Tensor] = []
         for name, weight in self.network.named_parameters():
             (kernels if weight.ndim > 1 and "head" not in name else others).append(weight)
         self._optimizers = [
@@ -60,7 +67,9 @@ class LocatorTrainer:
         embeddings = None if volumetric else self._embed(chosen)
         thumbnails = [self._thumbnails[n] for n in chosen]
         views = draw_views(thumbnails, embeddings, self.spec, rng, self._device)
-        loss = _loss(self.network(standardized(views.slices), views.embeddings), views)
+        loss = _loss(
+            self.network(standardized(views.slices), views.embeddings), views, self._rivals
+        )
         loss.backward()
         for optimizer in self._optimizers:
             set_rate(optimizer, self.step, self.steps)
@@ -82,16 +91,16 @@ class LocatorTrainer:
             optimizer.load_state_dict(stored)
 
 
-def _loss(logits: Tensor, views: Views) -> Tensor:
-    """Cross-entropy plus Dice, over the layers that were contoured."""
+def _loss(logits: Tensor, views: Views, rivals: Tensor) -> Tensor:
+    """Cross-entropy plus Dice, where an organ is contoured or one that it cannot overlap is."""
     logits, targets = logits.contiguous(), views.targets.contiguous()
-    weights = views.weights[..., 0, 0]
+    taken = (rivals @ (targets * views.weights).flatten(2)).view(targets.shape)
+    weights = torch.maximum(views.weights, taken.clamp_max(1))
 
     def total(values: Tensor) -> Tensor:
-        return (values.sum((3, 4)) * weights).sum(2)
+        return (values * weights).sum((2, 3, 4))
 
     entropy = total(F.binary_cross_entropy_with_logits(logits, targets, reduction="none")).sum()
-    entropy = entropy / (weights.sum() * np.prod(logits.shape[3:])).clamp_min(1)
     probabilities = logits.sigmoid()
     dice = (2 * total(probabilities * targets) + 1) / (total(probabilities) + total(targets) + 1)
-    return 2 * entropy + 1 - dice.mean()
+    return 2 * entropy / weights.sum().clamp_min(1) + 1 - dice.mean()

@@ -1,0 +1,176 @@
+"""Training runs: what they learn, store and survive."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import bapmos
+from bapmos.errors import BapmosError
+from bapmos.model.library import list_models
+from bapmos.training import checkpoints
+from bapmos.training.folds import make_folds
+
+BRIEF = {"input_size": 112, "copies": 1, "epochs": 2, "batch_prompts": 4, "locator_steps": 8}
+
+
+class Stop(Exception):
+    pass
+
+
+def write_slices(folder, patients):
+    """A 2D dataset of one prostate slice for each patient."""
+    for n in range(patients):
+        image, truth = bapmos.make_phantom(n, (64, 64, 8))
+        k = int(truth.masks["Prostate"].sum((1, 2)).argmax())
+        grid = replace(image.grid, size_ijk=(64, 64, 1))
+        masks = {organ.name: truth.masks[organ.name][k][None] for organ in truth.organs}
+        contours = bapmos.Segmentation(truth.organs, masks, grid)
+        bapmos.add_case(folder, bapmos.Image(image.pixels[k][None], grid), contours, f"Doe-{n}")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def slices(tmp_path_factory):
+    return write_slices(tmp_path_factory.mktemp("slices") / "data", 4)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(slices, tmp_path_factory):
+    out = tmp_path_factory.mktemp("whole") / "model"
+    bapmos.train(slices, out, bapmos.preset(**BRIEF), device="cpu")
+    return out
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_bandit_leaves_warm_up_and_pulls_what_it_is_rewarded_for(site_model):
+    card = bapmos.read_card(site_model)
+    (fold,) = card.training["folds"]
+    assert fold["left_warm_up"]
+    assert fold["objective"] == min(epoch["msd"] for epoch in fold["epochs"])
+    rewards = np.zeros((len(card.organs), 3))
+    for block in fold["last_policy"]["history"]:
+        rewards[range(len(card.organs)), block["arms"]] += block["rewards"]
+    pulls = np.array(fold["pulls"])
+    for organ_pulls, means in zip(pulls, rewards / pulls, strict=True):
+        assert organ_pulls[means.argmax()] >= organ_pulls[means.argmin()]
+    for preference in card.preferences.values():
+        assert preference.scores[preference.arm] == max(
+            s for s in preference.scores if s is not None
+        )
+
+
+def test_few_patients_get_folds_and_a_model_from_all_of_them(slices, uninterrupted):
+    cases = bapmos.open_dataset(slices).cases
+    folds = make_folds(cases)
+    assert sorted(n for fold in folds for n in fold.watch) == [0, 1, 2, 3]
+    assert all(set(fold.learn) == {0, 1, 2, 3} - set(fold.watch) for fold in folds)
+    card = bapmos.read_card(uninterrupted)
+    assert (card.scored_on, card.locator.networks) == ("4 cross-validated patients", 3)
+    assert set(card.scores) == {"exact", "imprecise", "none"}
+
+
+def test_two_scans_of_a_patient_are_never_split(slices):
+    cases = bapmos.open_dataset(slices).cases
+    twice = [replace(case, patient="AB"[n % 2]) for n, case in enumerate(cases)]
+    assert sorted(fold.watch for fold in make_folds(twice)) == [(0, 2), (1, 3)]
+
+
+def test_a_model_is_json_and_safetensors_that_name_nobody(slices, uninterrupted):
+    stored = files(uninterrupted)
+    assert set(stored) == {"model.json", "decoder.safetensors", "locator.safetensors"}
+    assert json.loads(stored["model.json"])["format_version"] == 1
+    assert not any(b"Doe-" in data or str(slices).encode() in data for data in stored.values())
+    assert [path.name for path in uninterrupted.parent.iterdir()] == ["model"]
+    assert [path for path, _ in list_models(uninterrupted.parent)] == [uninterrupted]
+
+
+def test_an_organ_that_nobody_contoured_is_left_out(uninterrupted):
+    names = [organ.name for organ in bapmos.read_card(uninterrupted).organs]
+    assert names == ["Prostate", "Urethra", "Rectum"]
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
+    settings, out, seen = bapmos.preset(**BRIEF), tmp_path / "model", []
+
+    def run(stop_at=None, settings=settings, resume=True):
+        def progress(step):
+            seen.append((step.stage, step.done))
+            if seen[-1] == stop_at:
+                raise Stop
+
+        bapmos.train(slices, out, settings, device="cpu", resume=resume, progress=progress)
+
+    for stop_at in (
+        ("Training the locator, fold 1 of 3", 2),
+        ("Training the decoder, fold 2 of 3", 3),
+    ):
+        with pytest.raises(Stop):
+            run(stop_at)
+        assert not out.exists()
+    with pytest.raises(BapmosError, match="--resume"):
+        run(resume=False)
+    with pytest.raises(BapmosError, match="other data or settings"):
+        run(settings=replace(settings, seed=1))
+    run()
+    steps = [step for step in seen if step[0].startswith("Training")]
+    assert len(steps) == len(set(steps))
+    assert files(out) == files(uninterrupted)
+
+
+def test_a_killed_command_resumes(slices, tmp_path):
+    (tmp_path / "brief.toml").write_text("\n".join(f"{k} = {v}" for k, v in BRIEF.items()))
+    command = [sys.executable, "-m", "bapmos", "train", slices, "--out", tmp_path / "model"]
+    command += ["--config", tmp_path / "brief.toml", "--policy", "2:3:5"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, "--events"], **pipes) as child:
+        next(line for line in child.stdout if "fold 2" in json.loads(line).get("stage", ""))
+        child.kill()
+    assert not (tmp_path / "model").exists()
+    with subprocess.Popen([*command, "--events", "--resume"], **pipes) as child:
+        events = [json.loads(line) for line in child.stdout]
+    assert not any("fold 1" in event.get("stage", "") for event in events)
+    assert events[-1]["event"] == "done"
+    assert bapmos.read_card(tmp_path / "model").preferences["Prostate"].arm.label == "both"
+
+
+def test_the_paper_preset_stops_early_and_one_patient_gives_a_ranking_only(tmp_path):
+    data = write_slices(tmp_path / "data", 1)
+    changes = {"input_size": 112, "patience": 2, "learning_rate": 1e-12, "policy": "box"}
+    card = bapmos.train(data, tmp_path / "model", bapmos.preset("paper", **changes))
+    assert len(card.training["folds"][0]["epochs"]) == 3
+    assert (card.locator, card.scores, card.errors) == (None, {}, {})
+    image, truth = bapmos.open_dataset(data).cases[0].load()
+    session = bapmos.Segmenter(tmp_path / "model").open(image)
+    assert session.predict_error("Prostate", truth.masks["Prostate"]).unit == "rank"
+    with pytest.raises(BapmosError, match="box or a point"):
+        session.segment_volume()
+
+
+def test_nothing_of_the_users_is_replaced(slices, uninterrupted):
+    with pytest.raises(BapmosError, match="already exists"):
+        bapmos.train(slices, uninterrupted)
+    with pytest.raises(BapmosError, match="not a site model"):
+        bapmos.train(slices, slices, overwrite=True)
+
+
+@pytest.mark.parametrize("name", ["model.json", "decoder.safetensors", "locator.safetensors"])
+def test_a_damaged_model_is_refused(uninterrupted, tmp_path, name):
+    model = shutil.copytree(uninterrupted, tmp_path / "model")
+    (model / name).write_bytes((model / name).read_bytes()[:300])
+    with pytest.raises(BapmosError, match=f"{name} is .*damaged"):
+        bapmos.Segmenter(model)
+
+
+def test_a_later_format_asks_for_an_update(tmp_path):
+    (tmp_path / "model.json").write_text('{"format_version": 2}')
+    with pytest.raises(BapmosError, match="Update BAPMOS"):
+        bapmos.read_card(tmp_path)
