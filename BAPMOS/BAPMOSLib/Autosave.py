@@ -41,9 +41,10 @@ _CODEC = Codec([*STATE_TYPES, Snapshot])
 
 @dataclass
 class _Copy:
+    """`held` is what `folder` holds, if it exists; () if that is not known."""
+
     folder: Path
-    state: CaseState | None = None
-    image: Image | None = None
+    held: tuple[CaseState, Image] | tuple[()] | None = None
     at: float = -INTERVAL_SECONDS
 
 
@@ -61,35 +62,30 @@ class Autosave:
         """Keep a copy of `case` if it has changed, at most once in `INTERVAL_SECONDS`."""
         self._reportFailures()
         if case not in self._copies:
-            self._copies[case] = _Copy(self._folder / uuid.uuid4().hex, case.state)
+            self._copies[case] = _Copy(self._folder / uuid.uuid4().hex)
             self._ours.add(self._copies[case].folder)
         copy = self._copies[case]
-        if copy.state is case.state or now - copy.at < INTERVAL_SECONDS:
+        if case.saved or not any(organ.mask.count or organ.boxes for organ in case.state.organs):
+            self._clear(copy)
             return
-        if not any(organ.mask.count or organ.boxes for organ in case.state.organs):
-            self.clear(case)
+        if now - copy.at < INTERVAL_SECONDS or copy.held == (case.state, case.image):
             return
         image = asStored(case.volume, case.image, case.digest)
         snapshot = Snapshot(case.volume.GetName(), case.state, case.ijkToWorld, case.model)
-        if copy.image is not case.image:
+        if not copy.held or copy.held[1] is not case.image:
             self._submit(self._write, copy.folder / _IMAGE, image)
         self._submit(self._write, copy.folder / _WORK, snapshot)
-        copy.state, copy.image, copy.at = case.state, case.image, now
+        copy.held, copy.at = (case.state, case.image), now
 
     def adopt(self, case: Case, folder: Path) -> None:
         """Go on keeping a recovered case where it was found."""
-        self._copies[case] = _Copy(folder)
+        self._copies[case] = _Copy(folder, held=())
         self._ours.add(folder)
 
-    def clear(self, case: Case) -> None:
-        """`case` is safe elsewhere as it stands."""
-        if copy := self._copies.get(case):
-            copy.state, copy.image = case.state, None
-            self.discard(copy.folder)
-
     def forget(self, case: Case) -> None:
-        self.clear(case)
-        self._copies.pop(case, None)
+        """`case` has been discarded."""
+        if copy := self._copies.pop(case, None):
+            self._clear(copy)
 
     def discard(self, folder: Path) -> None:
         self._ours.add(folder)
@@ -114,6 +110,11 @@ class Autosave:
         """Wait for the disk."""
         self._disk.submit(lambda: None).result()
 
+    def _clear(self, copy: _Copy) -> None:
+        if copy.held is not None:
+            copy.held = None
+            self.discard(copy.folder)
+
     def _submit(self, action: Callable, *arguments: Any) -> None:
         self._writes.append(self._disk.submit(action, *arguments))
 
@@ -129,4 +130,4 @@ class Autosave:
                 logging.warning("BAPMOS: autosave failed: %s", error)
                 self._say(_("Autosave failed; the disk may be full. Save the scene yourself."))
                 for copy in self._copies.values():
-                    copy.image = None
+                    copy.held = ()

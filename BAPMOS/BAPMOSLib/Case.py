@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import slicer
 
 from bapmos.geometry.grid import Grid
@@ -31,6 +32,18 @@ def findCaseNode(volume: Node, digest: str) -> Node:
     return None
 
 
+@dataclass(frozen=True)
+class _Placement:
+    """`transforms` are the IDs of the volume's and the segmentation's."""
+
+    grid: Grid
+    ijk_to_ras: tuple[float, ...]
+    transforms: tuple[str | None, str | None]
+
+    def sharesLayers(self, other: "_Placement") -> bool:
+        return (self.ijk_to_ras, self.transforms) == (other.ijk_to_ras, other.transforms)
+
+
 class Case:
     """Every change goes through `change`. Edits made in any other module are taken in first."""
 
@@ -44,8 +57,9 @@ class Case:
         self.node = findCaseNode(volume, self.digest) or self._addNode()
         self._start()
         self.history = History(self._recorded())
-        self._placement: tuple | None = None
-        self.followVolume()
+        if self.node.GetTransformNodeID() != volume.GetTransformNodeID():
+            self.segments.forget()  # They were read by position, and are written back by voxel.
+        self._followVolume()
 
     @property
     def state(self) -> CaseState:
@@ -56,8 +70,19 @@ class Case:
         return self.image.grid
 
     @property
+    def geometry(self) -> tuple:
+        """What the model's answers depend on, besides the pixels. Moving the volume keeps it."""
+        orientation = Orientation.of(self.grid)
+        return self.grid.spacing_mm, self.grid.stack, orientation.axes_ijk, orientation.flips_ijk
+
+    @property
     def inScene(self) -> bool:
         return all(slicer.mrmlScene.IsNodePresent(node) for node in (self.volume, self.node))
+
+    @property
+    def saved(self) -> bool:
+        """Whether Slicer has the case on disk as it stands."""
+        return not any(node.GetModifiedSinceRead() for node in (self.volume, self.node))
 
     @property
     def reference(self) -> Node:
@@ -76,12 +101,14 @@ class Case:
 
     def setVisible(self, organ: OrganState, visible: bool) -> None:
         self.node.CreateDefaultDisplayNodes()
-        self.setShown(True)
+        self.showAlone()
         self.node.GetDisplayNode().SetSegmentVisibility(organ.segmentId, visible)
 
-    def setShown(self, shown: bool) -> None:
-        if display := self.node.GetDisplayNode():
-            display.SetVisibility(shown)
+    def showAlone(self) -> None:
+        """Hide every other case, so that one scan's contours are not seen over another."""
+        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
+            if node.GetAttribute(_DIGEST) and node.GetDisplayNode():
+                node.GetDisplayNode().SetVisibility(node == self.node)
 
     def volume_cc(self, organ: OrganState) -> float | None:
         """None where the spacing is unknown or the slices make no volume."""
@@ -107,35 +134,38 @@ class Case:
         self._show()
 
     def takeEdits(self) -> None:
-        """Make a step of whatever was done to the segments elsewhere."""
-        self.followVolume()
-        state = self._merged(self.state, lambda old, mask: mask.differences(old.mask))
-        if state != self.state:
+        """Make a step of whatever was done to the segments elsewhere, and follow the volume."""
+        before, now = self._placement, self._place()
+        movedFrom = None if before.sharesLayers(now) else np.reshape(before.ijk_to_ras, (4, 4))
+        segments = self.segments.read(movedFrom)
+        state = self._merged(self.state, segments, lambda old, mask: mask.differences(old.mask))
+        if edited := state != self.state:
             self.history.push(state)
+        if movedFrom is not None:
+            self.segments.forget()
+        if now != before:
+            self._followVolume()
+        elif edited:
             self._show()
 
-    def followVolume(self) -> None:
+    def _followVolume(self) -> None:
         """Keep the contours on their voxels when the volume is moved, scaled or hardened."""
-        if self._placement == self._place():
-            return
-        self.ijkToWorld = ijkToWorld(self.volume)
-        self.image = Image(self.image.pixels, self._worldGrid())
-        if self._placement:
-            self.segments.forget()
-        if Orientation.of(self.grid).axes_ijk[2] != self.empty.axis_ijk:
-            self._start()
-            self.history = History(CaseState(tuple(map(self._resliced, self.state.organs))))
         self.node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
         self.node.SetReferenceImageGeometryParameterFromVolumeNode(self.volume)
         self._placement = self._place()
+        self.ijkToWorld = ijkToWorld(self.volume)
+        self.image = Image(self.image.pixels, self._placement.grid)
+        if Orientation.of(self.grid).axes_ijk[2] != self.empty.axis_ijk:
+            self._start()
+            self.history = History(CaseState(tuple(map(self._resliced, self.state.organs))))
         self._show()
 
-    def _place(self) -> tuple:
-        parents = self.volume.GetTransformNodeID(), self.node.GetTransformNodeID()
-        return self._worldGrid(), ijkToRas(self.volume).tobytes(), parents
-
-    def _worldGrid(self) -> Grid:
-        return gridOf(self.volume, ijkToWorld(self.volume), self.grid.size_ijk)
+    def _place(self) -> _Placement:
+        return _Placement(
+            gridOf(self.volume, ijkToWorld(self.volume), self.grid.size_ijk),
+            tuple(ijkToRas(self.volume).ravel().tolist()),
+            (self.volume.GetTransformNodeID(), self.node.GetTransformNodeID()),
+        )
 
     def _start(self) -> None:
         axis = Orientation.of(self.grid).axes_ijk[2]
@@ -161,14 +191,17 @@ class Case:
             pairs = zip(checksums[old.segmentId], mask.checksums, strict=True)
             return [index for index, (then, now) in enumerate(pairs) if then != now]
 
-        return self._merged(CaseState(tuple(organs)), edited)
+        return self._merged(CaseState(tuple(organs)), self.segments.read(), edited)
 
     def _merged(
-        self, state: CaseState, edited: Callable[[OrganState, SparseMask], list[int]]
+        self,
+        state: CaseState,
+        segments: list[Segment],
+        edited: Callable[[OrganState, SparseMask], list[int]],
     ) -> CaseState:
         """`state` with the node's segments as they are."""
         organs = []
-        for segment in self.segments.read():
+        for segment in segments:
             if old := state.get(segment.segmentId):
                 slices = edited(old, segment.mask)
             else:

@@ -162,7 +162,7 @@ class Commands:
     def _export(self) -> None:
         if self._work.filling.progress:
             raise BapmosError(_("The volume is still being segmented. Wait, or cancel it."))
-        Dialogs.export(self._panel.workspace, self._work.case)
+        Dialogs.export(self._panel.workspace, self._work)
 
     def _addOrgan(self) -> None:
         if (name := Dialogs.askName(_("Add an organ"))) is not None:

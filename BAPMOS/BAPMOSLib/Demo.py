@@ -28,7 +28,7 @@ class Demo:
             self._load()
         elif not self.progress:
             self._onProgress(Progress(_("Making the demo's model, this once"), 0, 0))
-            arguments = ["demo", "--out", str(self.folder), "--quick", "--force"]
+            arguments = ["demo", "--out", str(self.folder), "--quick"]
             self._command = EngineCommand(arguments, self._onProgress, self._onFinished)
             self._command.start()
 

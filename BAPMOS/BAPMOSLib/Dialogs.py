@@ -1,14 +1,17 @@
 """The questions that opening and exporting a case need answered."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
+from bapmos.errors import BapmosError
 from bapmos.files.endings import DICOM, SEGMENTS, ending
 from BAPMOSLib import Handover
 from BAPMOSLib.Case import Case
+from BAPMOSLib.Work import Work
 from BAPMOSLib.Workspace import Workspace
 
 _IMAGES = "*.nrrd *.nhdr *.nii *.nii.gz *.mha *.mhd *.png *.dcm"
@@ -43,12 +46,13 @@ def askName(title: str, name: str = "") -> str | None:
     dialog.windowTitle = title
     dialog.setLabelText(_("Name:"))
     dialog.setTextValue(name)
-    name = dialog.textValue() if dialog.exec_() else None
+    answer = dialog.textValue() if dialog.exec_() else None
     dialog.deleteLater()
-    return name
+    return answer
 
 
-def export(workspace: Workspace, case: Case) -> None:
+def export(workspace: Workspace, work: Work) -> None:
+    case = work.case
     if not (path := _exportPath(case)):
         return
     replacing = path.exists()
@@ -64,6 +68,8 @@ def export(workspace: Workspace, case: Case) -> None:
         text = _("Not accepted yet: {organs}.").format(organs=", ".join(names))
         if not confirm(text, _("Export anyway")):
             return
+    if work.margins.busy:
+        raise BapmosError(_("A margin is still catching up with its organ. Export in a moment."))
     workspace.run(
         Handover.export(case, path, replacing, originals),
         _("Exporting"),
@@ -73,13 +79,21 @@ def export(workspace: Workspace, case: Case) -> None:
 
 def addToTrainingSet(workspace: Workspace, case: Case) -> None:
     organs = ", ".join(organ.name for organ in Handover.trainable(case))
-    if folder := chooseFolder(_("Choose the training set's folder"), "TrainingFolder"):
+    if not (folder := chooseFolder(_("Choose the training set's folder"), "TrainingFolder")):
+        return
+    request, doing = Handover.addToTrainingSet(case, folder), _("Adding to the training set")
+
+    def report(name: str) -> None:
         added = _("Added {organs} to the training set, as {case}.")
-        workspace.run(
-            Handover.addToTrainingSet(case, folder),
-            _("Adding to the training set"),
-            lambda name: workspace.say(added.format(organs=organs, case=name)),
-        )
+        workspace.say(added.format(organs=organs, case=name))
+
+    def askToReplace(message: str) -> None:
+        if "--force" not in message:
+            workspace.say(message)
+        elif confirm(_("The training set already has this scan."), _("Replace its contours")):
+            workspace.run(replace(request, overwrite=True), doing, report)
+
+    workspace.run(request, doing, report, askToReplace)
 
 
 def _exportPath(case: Case) -> Path | None:
@@ -94,7 +108,7 @@ def _exportPath(case: Case) -> Path | None:
     dialog.acceptMode = qt.QFileDialog.AcceptSave
     dialog.setOption(qt.QFileDialog.DontConfirmOverwrite)  # The ending may yet be added.
     dialog.setNameFilters(list(formats))
-    dialog.selectFile(slicer.qSlicerCoreIOManager.forceFileNameValidCharacters(case.node.GetName()))
+    dialog.selectFile(slicer.app.coreIOManager().forceFileNameValidCharacters(case.node.GetName()))
     path = _answer(dialog, "ExportFolder")
     if path and not ending(path):
         return path.with_name(path.name + formats[dialog.selectedNameFilter()])

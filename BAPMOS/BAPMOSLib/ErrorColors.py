@@ -32,6 +32,11 @@ class Scale:
         return -_LIMITS[self.unit] if self.measured else 0.0, _LIMITS[self.unit]
 
     @property
+    def notable(self) -> float:
+        """A millimetre, or the worst fifth of a ranking."""
+        return 0.8 if self.unit == "rank" else _LIMITS[self.unit] / 3
+
+    @property
     def title(self) -> str:
         if self.measured:
             return _("MEASURED error ({unit})").format(unit=self.unit)
@@ -46,10 +51,10 @@ class Scale:
         return np.stack([np.interp(values, at, each) for each in stops.T], axis=1).astype(np.uint8)
 
 
-def errorColors(errors: ErrorMap, values: np.ndarray) -> np.ndarray:
-    """RGB bytes [N, 3] for some of the `values` of `errors`."""
+def scaled(errors: ErrorMap, values: np.ndarray) -> np.ndarray:
+    """Some of the `values` of `errors` on its scale, which for a mere ranking is from 0 to 1."""
     if errors.unit == "rank" and len(values):
         shares = np.linspace(0, 1, 11)
         sample = errors.values[:: 1 + len(errors.values) // 2000]
         values = np.interp(values, np.quantile(sample, shares), shares)
-    return Scale.of(errors).colors(values)
+    return values

@@ -6,6 +6,7 @@ from typing import Any
 import qt
 import slicer
 
+from BAPMOSLib.Volumes import Node
 from BAPMOSLib.Work import Work
 
 _EFFECTS = ("Paint", "Draw", "Erase", "Scissors", "Smoothing", "Islands", "Logical operators")
@@ -36,13 +37,7 @@ class HandEditor:
         if not self.widget:
             self._build()
         if self.widget.segmentationNode() != work.case.node:
-            node = slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLSegmentEditorNode")
-            if not node:
-                node = slicer.vtkMRMLSegmentEditorNode()
-                node.SetSingletonTag(_TAG)
-                node = slicer.mrmlScene.AddNode(node)
-            node.SetOverwriteMode(node.OverwriteNone)  # One organ's edit never eats another.
-            self.widget.setMRMLSegmentEditorNode(node)
+            self.widget.setMRMLSegmentEditorNode(_editorNode())
             self.widget.setSegmentationNode(work.case.node)
             self.widget.setSourceVolumeNode(work.case.volume)
         organ = work.case.state.get(segmentId)
@@ -60,6 +55,8 @@ class HandEditor:
 
     def _build(self) -> None:
         self.widget = editor = slicer.qMRMLSegmentEditorWidget()
+        editor.setMRMLSegmentEditorNode(_editorNode())
+        editor.setMRMLScene(slicer.mrmlScene)
         editor.setEffectNameOrder(_EFFECTS)
         editor.unorderedEffectsVisible = False
         editor.effectColumnCount = 2
@@ -72,5 +69,14 @@ class HandEditor:
         editor.maskingSectionVisible = False
         # The organ table chooses the segment.
         editor.findChild(qt.QWidget, "SegmentsTableResizableFrame").hide()
-        editor.setMRMLScene(slicer.mrmlScene)
         self._section.layout().addWidget(editor)
+
+
+def _editorNode() -> Node:
+    """Apart from Segment Editor's own, so that its settings stay the user's."""
+    if not (node := slicer.mrmlScene.GetSingletonNode(_TAG, "vtkMRMLSegmentEditorNode")):
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag(_TAG)
+        node = slicer.mrmlScene.AddNode(node)
+    node.SetOverwriteMode(node.OverwriteNone)  # One organ's edit never eats another.
+    return node

@@ -1,4 +1,4 @@
-"""The key to the boundary overlay's colours, in a view's corner."""
+"""The key to the overlay's colours, in a top corner, which a scan's fan leaves free."""
 
 import numpy as np
 import vtk
@@ -6,7 +6,7 @@ from vtk.util.numpy_support import numpy_to_vtk
 
 from BAPMOSLib.ErrorColors import Scale
 
-_WIDTH, _HEIGHT, _MARGIN = 170, 26, 8
+_WIDTH, _HEIGHT, _MARGIN = 130, 24, 8
 _FONT_SIZE = 12
 
 
@@ -37,11 +37,12 @@ class Legend:
             corner.SetCoordinateSystemToViewport()
         bar.GetPosition2Coordinate().SetValue(_WIDTH, _HEIGHT)
         self._title.GetTextProperty().SetJustificationToRight()
-        self.show(None, 0)
+        self._title.GetTextProperty().SetVerticalJustificationToTop()
+        self.show(None, (0, 0))
 
-    def show(self, scale: Scale | None, viewWidth: int) -> bool:
+    def show(self, scale: Scale | None, viewSize: tuple[int, int]) -> bool:
         """Returns whether the view needs rendering."""
-        wanted = (scale, viewWidth) if scale else ()
+        wanted = (scale, viewSize) if scale else ()
         if wanted == self._shown:
             return False
         self._shown = wanted
@@ -54,7 +55,8 @@ class Legend:
             table.SetRange(scale.range)
             self._bar.SetLookupTable(table)
             self._bar.SetNumberOfLabels({"rank": 0, "px": 3}.get(scale.unit, 4 - scale.measured))
-            self._bar.GetPositionCoordinate().SetValue(viewWidth - _WIDTH - _MARGIN, _MARGIN / 2)
+            right, top = viewSize[0] - _MARGIN, viewSize[1] - _MARGIN
+            self._bar.GetPositionCoordinate().SetValue(right - _WIDTH, top - _HEIGHT - 15)
             self._title.SetInput(scale.title)
-            self._title.SetPosition(viewWidth - _MARGIN, _HEIGHT + _MARGIN)
+            self._title.SetPosition(right, top)
         return True

@@ -1,6 +1,7 @@
 """Joins the widgets, the views and the parameter node to the workspace."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,7 @@ class Panel(VTKObservationMixin):
         ui.errorCheckBox.connect(
             "toggled(bool)", lambda on: setattr(self.parameters, "showErrors", on)
         )
+        ui.volumeSelector.hideChildNodeTypes = ["vtkMRMLLabelMapVolumeNode"]
         ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
         ui.referenceSelector.setMRMLScene(slicer.mrmlScene)
 
@@ -137,7 +139,7 @@ class Panel(VTKObservationMixin):
 
     def _onNewScene(self, *_event: Any) -> None:
         self.removeObservers(self.applyParameters)
-        self.parameters = BAPMOSParameterNode(self._parameterNode())
+        self.parameters = BAPMOSParameterNode(self._parameterNode())  # type: ignore[call-arg]
         self.addObserver(self.parameters.parameterNode, "ModifiedEvent", self.applyParameters)
         qt.QTimer.singleShot(0, self.applyParameters)
 
@@ -208,10 +210,16 @@ class Panel(VTKObservationMixin):
         workspace, work = self.workspace, self.workspace.work
         cancellable = (work.filling.progress if work else None) or self.caseSection.demo.progress
         chore = next((Progress(doing, 0, 0) for doing in workspace.chores.values()), None)
-        self.progressRow.display(cancellable or chore)
+        if progress := cancellable or chore:
+            # An empty bar is animated, which without a graphics card takes a third of a core.
+            done = max(1, 100 * progress.done // max(1, progress.total))
+            progress = replace(progress, done=done, total=100)
+        self.progressRow.display(progress)
         self.progressRow.cancelButton.visible = cancellable is not None
         self.caseSection.showStatus()
-        label, text = self.ui.messageLabel, workspace.message or Wording.nextStep(work)
+        handsFree = work and not self.views.tool and not self.editor.active
+        hint = _("Press Draw to give prompts.") if handsFree else Wording.nextStep(work)
+        label, text = self.ui.messageLabel, workspace.message or hint
         if label.text != text:
             label.text = text
             label.styleSheet = "font-weight: bold" if workspace.message else ""

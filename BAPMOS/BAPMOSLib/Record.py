@@ -28,7 +28,10 @@ _CODEC = Codec([*STATE_TYPES, Record])
 def writeRecord(node: Node, state: CaseState) -> None:
     bare = (replace(o, mask=SparseMask(o.mask.shape, o.mask.axis_ijk, ())) for o in state.organs)
     record = Record(CaseState(tuple(bare)), tuple(o.mask.checksums for o in state.organs))
-    node.SetAttribute(_ATTRIBUTE, base64.b64encode(zlib.compress(_CODEC.dumps(record), 1)).decode())
+    text = base64.b64encode(zlib.compress(_CODEC.dumps(record), 1)).decode()
+    if text != node.GetAttribute(_ATTRIBUTE):
+        node.SetAttribute(_ATTRIBUTE, text)
+        node.StorableModified()  # so that Slicer asks before closing
 
 
 def readRecord(node: Node) -> Record:

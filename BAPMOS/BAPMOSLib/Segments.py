@@ -53,8 +53,12 @@ class Segments:
         self._written: dict[str, Any] = {}
         self._surfaceWanted = False
 
-    def read(self) -> list[Segment]:
-        """The segments as they are now. Takes no time if none has changed."""
+    def read(self, movedFrom: np.ndarray | None = None) -> list[Segment]:
+        """The segments as they are now. Takes no time if none has changed.
+
+        If the volume has just moved, `movedFrom` is its former IJK to RAS. Layers that are still
+        there may have been edited; any other has only been moved as well.
+        """
         segmentation = self._node.GetSegmentation()
         if segmentation.GetNumberOfSegments():
             segmentation.CreateRepresentation(_LABELMAP)
@@ -64,7 +68,7 @@ class Segments:
             segment = segmentation.GetSegment(segmentId)
             stamp, mask = known.get(segmentId, (None, self._empty))
             if stamp != _stamp(segment):
-                fresh = self._readMask(segment)
+                fresh = self._readMask(segment, movedFrom) or mask
                 mask = mask.with_patches({n: fresh.patches[n] for n in fresh.differences(mask)})
             self._known[segmentId] = _stamp(segment), mask
             segments.append(Segment(segmentId, segment.GetName(), segment.GetColor(), mask))
@@ -114,20 +118,24 @@ class Segments:
         segment = self._node.GetSegmentation().GetSegment(segmentId)
         return segment.GetRepresentation(_LABELMAP) if segment else None
 
-    def _voxels(self) -> Any:
+    def _voxels(self, ijk_to_ras: np.ndarray | None = None) -> Any:
         """An image without data, on the volume's voxels."""
         image = slicer.vtkOrientedImageData()
-        image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(ijkToRas(self._volume)))
+        matrix = ijkToRas(self._volume) if ijk_to_ras is None else ijk_to_ras
+        image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(matrix))
         image.SetExtent([end for size in self._empty.shape[::-1] for end in (0, size - 1)])
         return image
 
-    def _readMask(self, segment: Any) -> SparseMask:
+    def _readMask(self, segment: Any, movedFrom: np.ndarray | None) -> SparseMask | None:
         layer = segment.GetRepresentation(_LABELMAP)
         if not layer or layer.IsEmpty() or not layer.GetPointData().GetScalars():
             return self._empty
-        resample, voxels = slicer.vtkOrientedImageDataResample, self._voxels()
+        resample, voxels = slicer.vtkOrientedImageDataResample, self._voxels(movedFrom)
         own, wanted = self._node.GetParentTransformNode(), self._volume.GetParentTransformNode()
-        if own != wanted or not resample.DoGeometriesMatch(layer, voxels):
+        aligned = resample.DoGeometriesMatch(layer, voxels)
+        if movedFrom is not None and not aligned:
+            return None
+        if movedFrom is None and (own != wanted or not aligned):
             between, source = vtk.vtkGeneralTransform(), layer
             slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(own, wanted, between)
             layer = slicer.vtkOrientedImageData()

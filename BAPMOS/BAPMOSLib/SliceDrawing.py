@@ -11,7 +11,7 @@ from bapmos.worker.messages import Inspection
 from bapmos.worker.sparse import SparseMask
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import OrganState
-from BAPMOSLib.ErrorColors import ADDED, MISSED, errorColors
+from BAPMOSLib.ErrorColors import ADDED, MISSED, Scale, scaled
 from BAPMOSLib.Marks import Mark, marksOn
 from BAPMOSLib.SlicePlane import SlicePlane
 from BAPMOSLib.Strokes import Strokes
@@ -19,13 +19,16 @@ from BAPMOSLib.Translation import tr as _
 from BAPMOSLib.Work import Work
 
 _WHITE = (255, 255, 255)
-_DOT_SPACING = 8
+_DOT_SPACING = 7
 _REGION_ALPHA = 80
 
 
-def drawWork(strokes: Strokes, plane: SlicePlane, work: Work, place: Index | None) -> None:
-    for _organ, inspection in work.inspector.inspections():
-        _drawInspection(strokes, plane, inspection)
+def drawWork(
+    strokes: Strokes, plane: SlicePlane, work: Work, selectedId: str, place: Index | None
+) -> None:
+    """Error is drawn all round the selected organ, and on the others only where it is notable."""
+    for organ, inspection in work.inspector.inspections():
+        _drawInspection(strokes, plane, inspection, whole=organ.segmentId == selectedId)
     for organ in filter(work.case.isVisible, work.case.state.organs):
         _drawKeySlices(strokes, plane, organ)
     gripped = work.tool.grip.mark.prompt if work.tool.grip else None
@@ -89,27 +92,34 @@ def _drawPlace(strokes: Strokes, plane: SlicePlane, ijk: Index) -> None:
         strokes.loop(plane.toXy(np.array(ijk)) + ring, 1.5, _WHITE, dashed=False)
 
 
-def _drawInspection(strokes: Strokes, plane: SlicePlane, inspection: Inspection) -> None:
+def _drawInspection(
+    strokes: Strokes, plane: SlicePlane, inspection: Inspection, whole: bool
+) -> None:
     if measurement := inspection.measurement:
         _drawRegion(strokes, plane, measurement.missed, MISSED)
         _drawRegion(strokes, plane, measurement.added, ADDED)
-    _drawErrors(strokes, plane, inspection.errors)
+    _drawErrors(strokes, plane, inspection.errors, whole)
 
 
-def _drawErrors(strokes: Strokes, plane: SlicePlane, errors: ErrorMap) -> None:
+def _drawErrors(strokes: Strokes, plane: SlicePlane, errors: ErrorMap, whole: bool) -> None:
     here = np.flatnonzero(errors.points_ijk[:, plane.axis_ijk] == plane.index)
-    here = here[np.argsort(-np.abs(errors.values[here]))]
-    centres = plane.toXy(errors.points_ijk[here])
-    if errors.kind == "measured":
-        pixel = np.linalg.norm(
-            plane.toXy(np.eye(3)[plane.axes_ijk]) - plane.toXy(np.zeros(3)), axis=1
-        )
-        width, kept = max(3.5, float(pixel.min())), np.arange(len(here))[::-1]
+    values = scaled(errors, errors.values[here])
+    scale = Scale.of(errors)
+    kept = np.argsort(np.abs(values))
+    if not whole:
+        kept = kept[np.abs(values[kept]) > scale.notable]
+    centres, colors = plane.toXy(errors.points_ijk[here[kept]]), scale.colors(values[kept])
+    if scale.measured:
+        # Each stroke is as long as its voxel, so that the line is solid across thick slices too.
+        sides = plane.toXy(np.eye(3)[plane.axes_ijk]) - plane.toXy(np.zeros(3))
+        short, long = sorted(sides, key=np.linalg.norm)
+        width = max(2.5, float(np.linalg.norm(short)))
+        half = long / 2 * max(0.0, 1 - width / float(np.linalg.norm(long)))
+        strokes.lines(centres - half, centres + half, width, colors)
     else:
         # One dot for each few pixels of the view, with the worst value there.
-        width = 4.5
-        kept = np.unique(centres // _DOT_SPACING, axis=0, return_index=True)[1]
-    strokes.dots(centres[kept], width, errorColors(errors, errors.values[here[kept]]))
+        worst = -1 - np.unique(centres[::-1] // _DOT_SPACING, axis=0, return_index=True)[1]
+        strokes.dots(centres[worst], 3.5, colors[worst])
 
 
 def _drawRegion(strokes: Strokes, plane: SlicePlane, mask: SparseMask, color: tuple) -> None:

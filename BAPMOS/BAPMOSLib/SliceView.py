@@ -12,6 +12,7 @@ from slicer.i18n import tr as _
 from bapmos.errors import BapmosError
 from BAPMOSLib import SliceDrawing
 from BAPMOSLib.Legend import Legend, textActor
+from BAPMOSLib.PromptTool import Tool
 from BAPMOSLib.SlicePlane import SlicePlane
 from BAPMOSLib.Strokes import Strokes
 from BAPMOSLib.Work import Work
@@ -43,7 +44,10 @@ class SliceView:
         self._cursor = False
         for actor in self._actors:
             rendererOf(self.view).AddViewProp(actor)
-        self._observers = [(self.node, self.node.AddObserver("ModifiedEvent", self._onMoved))]
+        self._observers = [
+            (node, node.AddObserver("ModifiedEvent", self._onMoved))
+            for node in (self.node, widget.mrmlSliceCompositeNode())
+        ]
         # Two quick clicks are two points, and must not maximise the view.
         self._take("LeftButtonPressEvent", self._press)
         self._take("LeftButtonDoubleClickEvent", self._press)
@@ -68,10 +72,10 @@ class SliceView:
         plane = self.plane(work) if work else None
         strokes, caption = Strokes(), ""
         if work and plane:
-            SliceDrawing.drawWork(strokes, plane, work, self._views.place)
+            SliceDrawing.drawWork(strokes, plane, work, self._views.segmentId, self._views.place)
             caption = SliceDrawing.caption(plane, work.case)
         width, height = self.node.GetDimensions()[:2]
-        changed = self._legend.show(self._views.scale if plane else None, width)
+        changed = self._legend.show(self._views.scale if plane else None, (width, height))
         self._showCursor(plane is not None and self._views.tool is not None)
         drawn = strokes.checksum(), caption, height
         if drawn != self._drawn:
@@ -150,6 +154,8 @@ class SliceView:
     def _release(self, work: Work, xy: np.ndarray) -> bool:
         if pressed := work.tool.pressed:
             self._views.place = None
+            if work.tool.draft and self._views.tool is Tool.CUBE:
+                self._views.tool = Tool.DRAW  # An organ has one 3D box; what follows corrects it.
             work.tool.release(xy)
             self.draw()
         return pressed

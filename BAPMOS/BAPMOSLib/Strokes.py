@@ -57,7 +57,7 @@ class Strokes:
 
     def checksum(self) -> int:
         """Tells whether a view must be rendered again."""
-        return zlib.crc32(b"".join(part.tobytes() for part in (*self._quads, *self._colors)))
+        return zlib.crc32(np.concatenate(self._quads).tobytes() + np.concatenate(self._colors).data)
 
     def mesh(self) -> vtk.vtkPolyData:
         corners = np.concatenate(self._quads).reshape(-1, 2)

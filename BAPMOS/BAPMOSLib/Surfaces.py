@@ -7,13 +7,14 @@ from vtk.util.numpy_support import numpy_to_vtk
 
 from bapmos.worker.messages import Surface
 from BAPMOSLib.Case import Case
-from BAPMOSLib.ErrorColors import errorColors
+from BAPMOSLib.ErrorColors import Scale, scaled
 from BAPMOSLib.Inspector import Inspector
 from BAPMOSLib.SlicePlane import transformed
 from BAPMOSLib.Strokes import cells
 from BAPMOSLib.Volumes import Node
 
 _COLORS = "Error"
+_UNKNOWN = (0.45, 0.45, 0.45)
 
 
 class Surfaces:
@@ -34,14 +35,18 @@ class Surfaces:
             if finding and surface and surface is not self._shown.get(segmentId):
                 mesh = _mesh(surface, self._case.ijkToWorld)
                 if finding.inspection and surface.values is not None:
-                    colors = numpy_to_vtk(errorColors(finding.inspection.errors, surface.values), 1)
+                    errors = finding.inspection.errors
+                    colors = numpy_to_vtk(
+                        Scale.of(errors).colors(scaled(errors, surface.values)), 1
+                    )
                     colors.SetName(_COLORS)
                     mesh.GetPointData().SetScalars(colors)
                 self._shown[segmentId] = surface
                 self._model(segmentId).SetAndObservePolyData(mesh)
             if model := self.models.get(segmentId):
                 display = model.GetDisplayNode()
-                display.SetColor(organ.color)
+                # Beside a legend, an organ's own colour would be read as an error.
+                display.SetColor(_UNKNOWN if self._inspector.showErrors else organ.color)
                 display.SetVisibility(self._case.isVisible(organ))
                 display.SetScalarVisibility(surface is not None and surface.values is not None)
 

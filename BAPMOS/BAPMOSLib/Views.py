@@ -69,7 +69,7 @@ class Views:
         for sliceView in self._slices:
             sliceView.draw()
         for view, legend in self._legends:
-            if legend.show(self.scale, view.renderWindow().GetSize()[0]):
+            if legend.show(self.scale, view.renderWindow().GetSize()):
                 view.scheduleRender()
 
     def showVolume(self) -> None:

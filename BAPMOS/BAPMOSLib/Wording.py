@@ -30,15 +30,15 @@ def nextStep(work: Work | None) -> str:
         return ""
     if not drawn:
         if any(map(work.filling.canLocate, organs)):
-            return _("Next: Suggest on this slice, Segment volume, or drag a box of your own.")
+            return _("Next: Suggest on this slice, Segment volume, or drag a box.")
         return _("Next: select an organ, and drag a box around it.")
     if all(organ.accepted for organ in drawn):
         return _("Next: Export.")
     if work.case.grid.is_volume and any(o.automatic and not o.filled for o in drawn):
-        return _("Click to add, Ctrl+click to take away. Next: Segment volume.")
+        return _("Click adds, Ctrl+click removes. Next: Segment volume.")
     if work.busy:
         return _("The neighbouring slices are following…")
-    return _("Go through the doubts; click to add, Ctrl+click to take away. Next: Accept.")
+    return _("Click adds, Ctrl+click removes. Check the doubts, then Accept.")
 
 
 def review(organ: OrganState) -> str:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bapmos.errors import BapmosError
-from bapmos.progress import Progress
 from bapmos.worker.client import Client
-from bapmos.worker.messages import Encode, Open, Opened
+from bapmos.worker.messages import Encode, Encoded, Open, Opened
 from BAPMOSLib import Organs
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import CaseState, OrganState
@@ -36,7 +35,7 @@ class Work:
         model: Model | None,
         say: Callable[[str], None],
     ) -> None:
-        self.case, self.model, self.grid = case, model, case.grid
+        self.case, self.model, self.geometry = case, model, case.geometry
         self._client, self._say = client, say
         case.model, card = model or (None, None)
         locatable = {organ.name for organ in card.organs} if card and card.has_locator else set()
@@ -48,8 +47,8 @@ class Work:
         self.surfaces = Surfaces(case, self.inspector)
         self.opened: Opened | None = None
         self.failed = False
-        self.encoding: Progress | None = Progress("encoding", 0, len(case.empty.patches))
-        client.send(Open(case.model, case.image), self._onOpened, self._onFailed)
+        self.encoding: Encoded | None = Encoded(0, len(case.empty.patches))
+        client.send(Open(case.model, case.image), self._onOpened, self._onFailed, self._onEncoding)
 
     @property
     def busy(self) -> bool:
@@ -72,6 +71,8 @@ class Work:
         """Background work pauses from here on, so that it is out of the way by the release."""
         self._client.hold(HOLD_SECONDS)
         self.tool.press(plane, xy, organ, tool, control)
+        if not self.case.isVisible(organ):
+            self.case.setVisible(organ, True)
 
     def drag(self, xy: np.ndarray) -> None:
         self._client.hold(HOLD_SECONDS)
@@ -148,11 +149,11 @@ class Work:
 
     def _onOpened(self, opened: Opened) -> None:
         self.opened = opened
-        self._client.send(Encode(), self._onEncoding, self._onFailed, self._onEncoding)
+        self._client.send(Encode(), self._onEncoding, self._onFailed)
         self.case.onChanged()
 
-    def _onEncoding(self, progress: Progress | None) -> None:
-        self.encoding = progress
+    def _onEncoding(self, count: Encoded | None) -> None:
+        self.encoding = count if count and count.done < count.total else None
 
     def _onFailed(self, message: str) -> None:
         self.encoding, self.failed = None, not self.opened

@@ -37,10 +37,7 @@ class Workspace:
         self._cases: list[Case] = []
         self._pixelStamp = 0
         scene = slicer.mrmlScene
-        self._observers = [
-            scene.AddObserver(scene.StartCloseEvent, lambda *_event: self._dropCases()),
-            scene.AddObserver(scene.EndSaveEvent, lambda *_event: self._onSceneSaved()),
-        ]
+        self._observer = scene.AddObserver(scene.StartCloseEvent, lambda *_event: self._dropCases())
 
     @property
     def volume(self) -> Node:
@@ -68,20 +65,28 @@ class Workspace:
             if self._pixelsChanged(work.case):
                 self._turnTo(work.case.volume)
                 self.say(_("The image's pixels have changed, so its contours were set aside."))
-            elif work.grid != work.case.grid:
+            elif work.geometry != work.case.geometry:
                 self._turnTo(work.case.volume)
             else:
                 work.tick()
 
-    def run(self, request: Request, doing: str, onDone: Callable[[Any], None]) -> None:
-        """Have the worker read or write files."""
+    def run(
+        self,
+        request: Request,
+        doing: str,
+        onDone: Callable[[Any], None],
+        onFailure: Callable[[str], None] | None = None,
+    ) -> None:
+        """Have the worker read or write files. By default a failure is told to the user."""
 
         def end(report: Callable[[Any], None], result: Any) -> None:
             del self.chores[ticket]
             report(result)
             self.onChanged()
 
-        ticket = self.client.send(request, lambda r: end(onDone, r), lambda m: end(self.say, m))
+        ticket = self.client.send(
+            request, lambda r: end(onDone, r), lambda m: end(onFailure or self.say, m)
+        )
         self.chores[ticket] = doing
         self.onChanged()
 
@@ -109,8 +114,7 @@ class Workspace:
 
     def close(self) -> None:
         """The user is leaving, and Slicer has asked them about whatever is unsaved."""
-        for observer in self._observers:
-            slicer.mrmlScene.RemoveObserver(observer)
+        slicer.mrmlScene.RemoveObserver(self._observer)
         self._dropCases()
         self.client.stop()
         self.autosave.flush()
@@ -131,9 +135,7 @@ class Workspace:
                 if known != before or not case.state.organs or not case.history.canStep(-1):
                     untouched = not case.history.canStep(-1)
                     case.change(lambda s: Organs.forModel(s, known, before, case.empty), untouched)
-                # Contours of one scan must never be seen over another.
-                for other in self._cases:
-                    other.setShown(other is case)
+                case.showAlone()
                 self._pixelStamp = pixelStamp(volume)
                 self.work = Work(case, self.client, self.model, self.say)
                 case.onChanged = lambda: self.onChanged()
@@ -185,11 +187,6 @@ class Workspace:
         self._turnTo(None)
         while self._cases:
             self.autosave.forget(self._cases.pop())
-
-    def _onSceneSaved(self) -> None:
-        for case in self._cases:
-            if not any(node.GetModifiedSinceRead() for node in (case.node, case.volume)):
-                self.autosave.clear(case)
 
 
 def addReference(volume: Node, contours: Contours) -> Node:

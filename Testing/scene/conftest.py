@@ -45,7 +45,7 @@ def scene(application):
 @pytest.fixture(scope="session")
 def phantom():
     """A patient that the site model has not seen, and the true contours."""
-    return make_phantom(1000, (96, 96, 12))
+    return make_phantom(1000, (112, 112, 12))
 
 
 @pytest.fixture(scope="session")

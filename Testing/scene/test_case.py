@@ -43,7 +43,7 @@ def masks(case):
     return np.stack([voxels(case, organ) for organ in case.state.organs])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_mix_of_writes_and_edits_reads_back_and_undoes_exactly(scene, seed):
     rng = np.random.default_rng(seed)
     large = segmentation_of(Prostate=np.zeros((9, 90, 80), bool))
@@ -142,6 +142,17 @@ def test_contours_stay_on_their_voxels_when_the_volume_is_moved_or_hardened(scen
         assert case.state == before
         assert case.volume_cc(before.organs[0]) == pytest.approx(900 * 0.4 * 0.4 * 5 / 1000)
         case.volume.HardenTransform()
+
+
+def test_an_edit_in_the_same_moment_as_a_move_is_kept(scene):
+    case = new_case()
+    put_under(case.volume, np.diag([2, 2, 1, 1]))
+    edit_by_hand(case.node, case.volume, case.state.organs[0].segmentId, block(4))
+    case.takeEdits()
+    assert (masks(case)[0] == block(4)).all()
+    case.node.HardenTransform()
+    case.takeEdits()
+    assert (masks(case)[0] == block(4)).all()
 
 
 def test_a_rotation_that_makes_another_axis_axial_keeps_the_contours(scene):

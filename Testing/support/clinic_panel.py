@@ -84,15 +84,25 @@ def agreeing(text):
     return answer
 
 
+def open_folder(folder, model):
+    """Open a DICOM folder, and choose the model whose name starts with `model`."""
+    with inside.answering(typing(folder)):
+        menu_item(panel().ui.openButton, "DICOM folder")
+    settle()
+    pick(panel().ui.modelSelector, model)
+
+
 def show(ijk, view="Red"):
     """Scroll `view` to a voxel. Returns the view's widget, and where the voxel is in it."""
     widget, volume = slicer.app.layoutManager().sliceWidget(view), work().case.volume
-    inside.wait(0.01)
-    widget.sliceView().forceRender()  # A view learns its new size when it renders.
-    node = widget.mrmlSliceNode()
+    node, target = widget.mrmlSliceNode(), widget.sliceView().VTKWidget()
+    inside.wait(0.02)
+    # A view hears of a new size only some time after the panel has changed its own.
+    inside.wait_until(
+        lambda: abs(node.GetDimensions()[0] - target.width * target.devicePixelRatioF()) < 1
+    )
     node.JumpSliceByOffsetting(*(work().case.ijkToWorld @ [*ijk, 1])[:3])
     x, y = view_xy(node, volume, ijk)
-    target = widget.sliceView().VTKWidget()
     return target, np.array([x, node.GetDimensions()[1] - 1 - y]) / target.devicePixelRatioF()
 
 

@@ -1,6 +1,9 @@
 """The user's hands, for checks that run inside Slicer. Everything goes through Qt's events."""
 
 import contextlib
+import json
+import os
+import subprocess
 import time
 
 import numpy as np
@@ -99,6 +102,18 @@ def answering(*answers):
         wait_until(lambda: not waiting, 30, lambda: "A dialog never opened.")
     finally:
         timer.stop()
+
+
+def processes():
+    """The ID and resident megabytes of Slicer, and then of each of its descendants."""
+    code = (
+        f"import os, psutil; top = psutil.Process({os.getpid()});"
+        "print([[p.pid, p.memory_info().rss / 2**20] for p in [top, *top.children(True)]"
+        " if p.pid != os.getpid()])"
+    )
+    # Slicer has no psutil, and the tests' Python must not see Slicer's paths.
+    environment = slicer.util.startupEnvironment()
+    return json.loads(subprocess.check_output([settings["python"], "-c", code], env=environment))
 
 
 def screenshot(path, widget=None):

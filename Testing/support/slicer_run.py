@@ -22,6 +22,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def run_checks(file, home, settings=None, only=None, environment=None, seconds=3
         "file": str(file),
         "checks": only or checks_in(file),
         "results": str(results),
-        "settings": {"home": home, **(settings or {})},
+        "settings": {"home": home, "python": sys.executable, **(settings or {})},
     }
     modules = [str(ROOT / name) for name in ("BAPMOS", "BAPMOSTraining") if (ROOT / name).is_dir()]
     command = [

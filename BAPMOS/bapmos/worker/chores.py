@@ -12,7 +12,7 @@ from bapmos.files.dicom.source import Source
 from bapmos.files.dicom.structures import read_structures
 from bapmos.files.endings import is_raster
 from bapmos.files.export import write_segmentation
-from bapmos.files.images import fingerprint, read_image
+from bapmos.files.images import fingerprint, read_image, with_spacing
 from bapmos.files.labels import read_label_files
 from bapmos.files.nesting import fill_parents
 from bapmos.geometry.image import Image
@@ -46,8 +46,8 @@ def handle(request: Request, notify: Notify) -> Any:
             return _read_case(path)
         case Export():
             return _export(request)
-        case AddCase(folder, image, contours):
-            return add_case(folder, image, contours.dense())
+        case AddCase(folder, image, contours, overwrite):
+            return add_case(folder, image, contours.dense(), overwrite=overwrite)
         case MeasureError():
             return _measure(request, notify)
         case MakeSurface():
@@ -94,6 +94,9 @@ def _export(request: Export) -> None:
             )
         # The pixels are the same, in whatever order and at whatever place each reader put them.
         ours, theirs = Orientation.of(image.grid), Orientation.of(original.grid)
+        if original.grid.unit != "mm":  # The user has entered what the files lack.
+            spacing = [ours.grid.spacing_mm[theirs.axes_ijk.index(axis)] for axis in range(3)]
+            original = replace(original, grid=with_spacing(original.grid, spacing))
         masks = {n: theirs.to_stored(ours.to_canonical(m)) for n, m in segmentation.masks.items()}
         image, segmentation = original, replace(segmentation, masks=masks, grid=original.grid)
     write_segmentation(segmentation, request.path, image, request.overwrite)

@@ -11,6 +11,7 @@ from bapmos.worker.messages import (
     Cancel,
     Close,
     Done,
+    Encoded,
     Failed,
     Hold,
     ImageRequest,
@@ -127,6 +128,9 @@ class Client:
             if not isinstance(message, Update):
                 del self._pending[message.number]
             match message:
+                case Update(_, Encoded() as count):
+                    if self._open and self._open.on_update:
+                        self._open.on_update(count)
                 case Update(_, value) if ticket.on_update:
                     ticket.on_update(value)
                 case Done(_, value) if ticket.on_done:

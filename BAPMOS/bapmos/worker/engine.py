@@ -15,6 +15,7 @@ from bapmos.worker.lane import Notify
 from bapmos.worker.messages import (
     Close,
     Encode,
+    Encoded,
     Follow,
     Guide,
     ImageRequest,
@@ -43,35 +44,43 @@ class Engine:
         self._loaded: tuple[Path | None, ModelCard | None] | None = None
         self._session: Session | None = None
         self._problem = ""
+        self._encoded: Encoded | None = None
 
     def handle(self, request: ImageRequest, notify: Notify) -> Any:
         """What `request` asks for."""
         if isinstance(request, Open | Close):
-            self._session, self._problem = None, ""
+            self._session, self._problem, self._encoded = None, "", None
             return self._open(request) if isinstance(request, Open) else None
         if not (session := self._session):
             raise BapmosError(self._problem or "No image is open. Choose the volume again.")
 
-        def pause(_progress: Progress) -> None:
+        def pause(_update: Any = None) -> None:
+            if self._encoded != (count := Encoded(*session.encoded)):
+                self._encoded = count
+                notify(count)
             notify(None)
+
+        def report(update: Progress | Provisional) -> None:
+            notify(update)
+            pause()
 
         match request:
             case Encode():
                 while session.encode_next(self.visible_index, pause):
-                    notify(Progress("encoding", *session.encoded))
+                    pause()
                 return None
             case SegmentSlices(prompts):
                 return session.segment_slices(prompts)
             case Suggest(index, organs):
                 return session.suggest(index, organs)
             case Follow((guide,), rivals):
-                (mask,) = _segment_volume(session, request, lambda _update: notify(None))
+                (mask,) = _segment_volume(session, request, pause)
                 return [_without_rivals(mask, guide, rivals)]
             case SegmentVolume():
-                return _segment_volume(session, request, notify)
+                return _segment_volume(session, request, report)
             case PredictError(guide):
-                mask = guide.mask.dense()
-                return Inspection(session.predict_error(guide.organ, mask, guide.prompts(), pause))
+                dense = guide.mask.dense()
+                return Inspection(session.predict_error(guide.organ, dense, guide.prompts(), pause))
         raise TypeError(request)
 
     def _open(self, request: Open) -> Opened:

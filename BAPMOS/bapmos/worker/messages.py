@@ -44,7 +44,10 @@ class ImageRequest(Request):
 
 @dataclass(frozen=True)
 class Open(ImageRequest):
-    """Load `model` (None for stock SAM) and turn to `image`: `Opened`."""
+    """Load `model` (None for stock SAM) and turn to `image`: `Opened`.
+
+    For as long as the image is open, its updates are `Encoded`.
+    """
 
     priority = Priority.OPEN
     model: Path | None
@@ -58,6 +61,14 @@ class Opened:
 
 
 @dataclass(frozen=True)
+class Encoded:
+    """How many slices are ready for prompts, whichever request made them so."""
+
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
 class Close(ImageRequest):
     """Forget the image, and keep the model: None."""
 
@@ -66,7 +77,7 @@ class Close(ImageRequest):
 
 @dataclass(frozen=True)
 class Encode(ImageRequest):
-    """Encode every slice, nearest the last `Look` first, with a `Progress` for each: None."""
+    """Encode every slice, nearest the last `Look` first: None."""
 
     priority = Priority.IDLE
 
@@ -245,6 +256,7 @@ class AddCase(Request):
     folder: Path
     image: Image
     contours: Contours
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -298,7 +310,17 @@ CODEC = Codec(
         *(Margin, Progress, SparseMask, Suggestion),
         *(Open, Close, Encode, SegmentSlices, Suggest, SegmentVolume, Follow, PredictError),
         *(MeasureError, MakeSurface, Expand, ReadCase, Export, AddCase),
-        *(Guide, Provisional, Opened, Contours, Measurement, Inspection, Surface, LoadedCase),
+        *(
+            Guide,
+            Provisional,
+            Opened,
+            Encoded,
+            Contours,
+            Measurement,
+            Inspection,
+            Surface,
+            LoadedCase,
+        ),
         *(Call, Cancel, Look, Hold, Update, Done, Failed),
     ]
 )

@@ -48,7 +48,8 @@ class Codec:
             raise ValueError(f"not a frame of this version: {error!r}") from error
 
     def _flatten(self, value: Any, blobs: list[memoryview]) -> Any:
-        if self.types.get(name := type(value).__name__) is type(value):
+        name = type(value).__name__
+        if name in self.types:
             if isinstance(value, Enum):
                 return {name: value.name}
             fields = (field.name for field in dataclasses.fields(value))
