@@ -18,7 +18,7 @@ _ZOOMS = (1.0, 1.0, 0.9, 1.1)
 class Located:
     """Arrays [organs, depth, side, side] over SAM's square, and from the first slice to the last.
 
-    `spread` is the deviation of the probability between networks and between views.
+    `spread` is the deviation of the probability between views.
     """
 
     logits: np.ndarray
@@ -61,8 +61,10 @@ class Locator(nn.Module):
         for network in self.members:
             logits = network(standardized(shown), features)
             answers.append(_warp(logits.flatten(1, 2), back, "border").view(logits.shape))
-        opinions = torch.cat(answers)
-        return Located(opinions.mean(0).cpu().numpy(), opinions.sigmoid().std(0).cpu().numpy())
+        opinions = torch.stack(answers)
+        # Averaging the networks' probabilities turns their disagreement into doubt.
+        logits = opinions.mean(1).sigmoid().mean(0).logit(1e-6)
+        return Located(logits.cpu().numpy(), opinions.sigmoid().std(1).mean(0).cpu().numpy())
 
 
 def standardized(slices: Tensor) -> Tensor:

@@ -20,40 +20,28 @@ Signs = dict[str, np.ndarray]
 def signs_of_error(scan: Scan, organ: str, masks: np.ndarray, pause: Pause = carry_on) -> Signs:
     """The signs along the outline of a canonical mask [K, J, I] that is not empty, in order.
 
-    Lengths are shares of the image's width, so that one model serves any resolution.
+    Lengths are shares of the image's width, so that one model serves any resolution. There are
+    few signs because a handful of held-out patients cannot weigh many.
     """
     areas = np.count_nonzero(masks, axis=(1, 2))
     present = np.flatnonzero(areas).tolist()
     slices = []
     for k in present:
         pause()
-        box = Rect.around(masks[k])
-        (decoded,) = scan.decode([(organ, k, SlicePrompt(box), None)], pause)
+        (decoded,) = scan.decode([(organ, k, SlicePrompt(Rect.around(masks[k])), None)], pause)
         points = np.array(np.nonzero(boundary(masks[k]))) + 0.5
+        image = _blurred(Field(scan.canvas(k) / 255, Rect(0, 0, *scan.frame.shape)), 0.015)
         signs = _of_logits("decoder", decoded, points)
-        signs |= _of_image(Field(scan.canvas(k) / 255, Rect(0, 0, *scan.frame.shape)), points)
-        signs |= _of_shape(box, points, areas[k] / scan.frame.square.size.prod())
+        signs["edge"] = np.log(_sample(_slope(image), points) + 0.5)
         if scan.locates(organ):
             logits, spread = (Field(each, scan.frame.square) for each in scan.opinion(organ, k))
             signs |= _of_logits("locator", logits, points)
-            signs["spread"] = np.log(_sample(_blurred(spread, 0.015), points) + 0.01)
+            signs["spread"] = np.log(_sample(_blurred(spread, 0.05), points) + 0.004)
+        whole = {"slice": k}
         if scan.grid.is_volume:
-            height = (k + 0.5 - present[0]) / (present[-1] + 1 - present[0]) * 2 - 1
-            whole = {"height": height, "end": height**4, "narrowing": areas[k] / areas.max()}
-            signs |= {name: np.full(points.shape[1], value) for name, value in whole.items()}
-        slices.append(signs | {"slice": np.full(points.shape[1], k)})
-    signs = {name: np.concatenate([each[name] for each in slices]) for name in slices[0]}
-    groups = np.zeros_like(signs["slice"]) if scan.grid.is_volume else signs["slice"]
-
-    def overall(values: np.ndarray) -> np.ndarray:
-        return (np.bincount(groups, values) / np.maximum(np.bincount(groups), 1))[groups]
-
-    for name in [name for name in signs if name.endswith(("_doubt", "_gap"))]:
-        signs[f"overall_{name}"] = overall(signs[name])
-    if "spread" in signs:
-        # Several networks spread more than the single one of a fold, on which this is calibrated.
-        signs["spread"] = signs["spread"] - overall(signs["spread"])
-    return signs
+            whole["narrowing"] = 1 - areas[k] / areas.max()
+        slices.append(signs | {name: np.full(points.shape[1], v) for name, v in whole.items()})
+    return {name: np.concatenate([each[name] for each in slices]) for name in slices[0]}
 
 
 def expected_errors(
@@ -78,26 +66,9 @@ def _of_logits(name: str, logits: Field, points: np.ndarray) -> Signs:
     slope = _sample(_blurred(_slope(logits), 0.01), points) + 10
     return {
         f"{name}_doubt": np.log(_sample(_blurred(doubt, 0.02), points) + 0.05),
-        f"{name}_wide_doubt": np.log(_sample(_blurred(doubt, 0.06), points) + 0.02),
+        f"{name}_wide_doubt": _sample(_blurred(doubt, 0.035), points) ** 2,
         f"{name}_slope": np.log(slope),
         f"{name}_gap": np.log(np.abs(_sample(logits, points)) / slope + 0.005),
-    }
-
-
-def _of_image(image: Field, points: np.ndarray) -> Signs:
-    smooth = _blurred(image, 0.015)
-    return {
-        "brightness": _sample(smooth, points),
-        "edge": np.log(_sample(_slope(smooth), points) + 0.5),
-    }
-
-
-def _of_shape(box: Rect, points: np.ndarray, area: float) -> Signs:
-    angle = np.arctan2(*((points.T - box.centre) / box.size).T)
-    return {
-        "below": np.sin(angle),
-        "lateral": np.cos(2 * angle),
-        "size": np.full(len(angle), np.log(area)),
     }
 
 

@@ -14,7 +14,7 @@ from bapmos.training.regression import fit
 
 COVERAGE = 0.9
 _POINTS = 2000
-_PULL = 0.1
+_PULL = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +60,8 @@ def fit_error_model(observations: Sequence[Observation]) -> ErrorModel:
         return 1 - ratio, np.maximum(ratio, 0.5)
 
     prior = np.r_[np.zeros(len(names)), np.full(len(organs), np.log(errors.mean()))]
-    # A sign with one value for a whole organ has only as many samples as there are organs.
-    pulls = [_PULL + 30 / len(observations) * name.startswith("overall") for name in names]
-    fitted = fit(inputs, gamma, prior, np.r_[pulls, np.full(len(organs), 1e-3)])
+    pulls = np.r_[np.full(len(names), _PULL), np.full(len(organs), 1e-3)]
+    fitted = fit(inputs, gamma, prior, pulls)
     weights = fitted[: len(names)] / spread
     offsets = fitted[len(names) :] - weights @ mean
     return ErrorModel(
