@@ -52,6 +52,8 @@ class Case:
         self.digest = image.digest
         self.model: Path | None = None
         """The site model that it was last worked on with."""
+        self.bundled: tuple[CaseState, Image] | None = None
+        """What was last saved in a scene bundle."""
         self.onChanged: Callable[[], None] = lambda: None
         self.changedAt = time.monotonic()
         self.node = findCaseNode(volume, self.digest) or self._addNode()
@@ -82,7 +84,8 @@ class Case:
     @property
     def saved(self) -> bool:
         """Whether Slicer has the case on disk as it stands."""
-        return not any(node.GetModifiedSinceRead() for node in (self.volume, self.node))
+        unchanged = not any(node.GetModifiedSinceRead() for node in (self.volume, self.node))
+        return unchanged or self.bundled == (self.state, self.image)
 
     @property
     def reference(self) -> Node:

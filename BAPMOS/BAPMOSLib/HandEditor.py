@@ -37,7 +37,7 @@ class HandEditor:
         if not self.widget:
             self._build()
         if self.widget.segmentationNode() != work.case.node:
-            self.widget.setMRMLSegmentEditorNode(_editorNode())
+            self._connect()
             self.widget.setSegmentationNode(work.case.node)
             self.widget.setSourceVolumeNode(work.case.volume)
         organ = work.case.state.get(segmentId)
@@ -48,15 +48,20 @@ class HandEditor:
         self.widget.enabled = editable
 
     def release(self) -> None:
-        if self.widget and self.widget.segmentationNode():
+        """Left in the scene, the editor would pick up any other segmentation by itself."""
+        if self.widget and self.widget.mrmlScene():
             self.putDown()
             self.widget.setSegmentationNode(None)
             self.widget.removeViewObservations()
+            self.widget.setMRMLScene(None)
+
+    def _connect(self) -> None:
+        self.widget.setMRMLSegmentEditorNode(_editorNode())
+        self.widget.setMRMLScene(slicer.mrmlScene)
 
     def _build(self) -> None:
         self.widget = editor = slicer.qMRMLSegmentEditorWidget()
-        editor.setMRMLSegmentEditorNode(_editorNode())
-        editor.setMRMLScene(slicer.mrmlScene)
+        self._connect()
         editor.setEffectNameOrder(_EFFECTS)
         editor.unorderedEffectsVisible = False
         editor.effectColumnCount = 2

@@ -28,6 +28,7 @@ from BAPMOSLib.WorkerProcess import WorkerProcess
 from BAPMOSLib.Workspace import Workspace
 
 _TICK_MS = 50
+_FILE_SAVED = "fileSaved(qSlicerIO::IOProperties)"
 
 
 class Panel(VTKObservationMixin):
@@ -74,6 +75,7 @@ class Panel(VTKObservationMixin):
         self.addObserver(scene, scene.StartCloseEvent, lambda *_event: self.editor.release())
         self.addObserver(scene, scene.EndCloseEvent, self._onNewScene)
         self.addObserver(scene, scene.EndImportEvent, self._onNewScene)
+        slicer.app.coreIOManager().connect(_FILE_SAVED, self._onFileSaved)
         self._onNewScene()
 
     def enter(self) -> None:
@@ -94,6 +96,7 @@ class Panel(VTKObservationMixin):
             timer.stop()
         self.workspace.onChanged = lambda: None
         self.removeObservers()
+        slicer.app.coreIOManager().disconnect(_FILE_SAVED, self._onFileSaved)
         self.exit()
         self.caseSection.demo.close()
         self.workspace.close()
@@ -142,6 +145,10 @@ class Panel(VTKObservationMixin):
         self.parameters = BAPMOSParameterNode(self._parameterNode())  # type: ignore[call-arg]
         self.addObserver(self.parameters.parameterNode, "ModifiedEvent", self.applyParameters)
         qt.QTimer.singleShot(0, self.applyParameters)
+
+    def _onFileSaved(self, properties: dict[str, Any]) -> None:
+        if str(properties.get("fileName")).lower().endswith(".mrb"):
+            self.workspace.onBundleSaved()
 
     def _follow(self) -> None:
         """Keep the choices valid as cases and organs come and go."""

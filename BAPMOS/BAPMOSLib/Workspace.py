@@ -112,6 +112,11 @@ class Workspace:
         self.autosave.adopt(case, folder)
         choose(volume, snapshot.model)
 
+    def onBundleSaved(self) -> None:
+        """Slicer marks every node as unsaved again after writing a bundle, so it must be told."""
+        for case in self._cases:
+            case.bundled = case.state, case.image
+
     def close(self) -> None:
         """The user is leaving, and Slicer has asked them about whatever is unsaved."""
         slicer.mrmlScene.RemoveObserver(self._observer)
