@@ -43,7 +43,7 @@ class BAPMOSTrainingWidget(ScriptedLoadableModuleWidget):
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
-        self.panel.setup.refresh()
+        self.panel.enter()
 
     def cleanup(self) -> None:
         self.panel.close()

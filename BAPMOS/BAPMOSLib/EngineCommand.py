@@ -93,15 +93,15 @@ class EngineCommand:
                 event = json.loads(line)
             except ValueError:
                 event = None
-            match event:
-                case {"event": "progress", **fields}:
-                    self._onProgress(Progress(**fields))
-                case {"event": "note", "message": message}:
-                    self._onNote(message)
-                case {"event": "done", **fields}:
-                    self._result = fields
-                case {"event": "error", "message": message}:
-                    self._error = message
+            match event.pop("event", None) if isinstance(event, dict) else None:
+                case "progress":
+                    self._onProgress(Progress(**event))
+                case "note":
+                    self._onNote(event["message"])
+                case "done":
+                    self._result = event
+                case "error":
+                    self._error = event["message"]
                 case _:  # a library's stray print
                     self._log += line + b"\n"
 

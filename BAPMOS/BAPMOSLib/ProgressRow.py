@@ -54,6 +54,6 @@ def _status(progress: Progress) -> str:
     if progress.seconds_left is None:
         return stage
     if progress.seconds_left < 60:
-        return _("{stage}: under a minute left").format(stage=stage)
+        return _("{stage}: under a minute left in this step").format(stage=stage)
     minutes = round(progress.seconds_left / 60)
-    return _("{stage}: about {minutes} min left").format(stage=stage, minutes=minutes)
+    return _("{stage}: about {minutes} min left in this step").format(stage=stage, minutes=minutes)

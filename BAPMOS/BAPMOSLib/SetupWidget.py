@@ -52,7 +52,9 @@ class SetupWidget(qt.QWidget):
         self.downloadButton.enabled = self.offlineGroup.enabled = not busy
         cancelled = _("Cancelled. What was already installed is kept.")
         problem = cancelled if installer.outcome.cancelled else installer.outcome.error
-        self.problemLabel.text = problem or ""
+        # The engine names its command, where this widget has a form.
+        remedy = _("choose it under 'No internet'")
+        self.problemLabel.text = (problem or "").replace("run 'bapmos weights FILE'", remedy)
         self.problemLabel.visible = bool(problem) and not busy
         if busy:
             return

@@ -53,6 +53,11 @@ class TrainingPanel:
         self.ui.nameEdit.connect("textChanged(QString)", self._refresh)
         self._refresh()
 
+    def enter(self) -> None:
+        """Catch up with what was installed or removed while another module was shown."""
+        self.setup.refresh()
+        self._refresh()
+
     def close(self) -> None:
         """Stop any training; it can be continued in a later session."""
         if self._command is not None:
@@ -130,4 +135,5 @@ class TrainingPanel:
 
     def _addToSummary(self, text: str) -> None:
         self.ui.summaryText.appendPlainText(text)
+        self.ui.summaryText.moveCursor(qt.QTextCursor.Start)
         self.ui.summaryText.show()

@@ -86,7 +86,7 @@ def check_behind_a_firewall_the_weights_come_from_a_file():
         wait_until(lambda: not setup.progressRow.visible)
         return setup.problemLabel.text
 
-    assert "could not be downloaded" in attempt(setup.downloadButton)
+    assert "choose it under 'No internet'" in attempt(setup.downloadButton)
     setup.offlineGroup.collapsed = False
     assert "Choose SAM's weights file" in attempt(setup.filesButton)
     setup.weightsEdit.currentPath = settings["weights"]
