@@ -79,6 +79,7 @@ def test_the_paper_preset_is_the_published_winner():
 
 @pytest.mark.parametrize("steps", [12, 40, 143, 600, 20_000])
 def test_default_warm_up_ends_in_the_first_quarter_and_windows_turn_over(steps):
+    assert preset(bandit={"block_steps": 20}).bandit_for(600).warmup_blocks == 6
     bandit = preset().bandit_for(steps)
     blocks = steps // bandit.block_steps
     assert bandit.warmup_blocks <= blocks / 4
@@ -86,7 +87,16 @@ def test_default_warm_up_ends_in_the_first_quarter_and_windows_turn_over(steps):
 
 
 @pytest.mark.parametrize(
-    "change", [{"epochs": 0}, {"input_size": 200}, {"policy": "ucb2"}, {"seed": -1}]
+    "change",
+    [
+        {"epochs": 0},
+        {"input_size": 200},
+        {"policy": "ucb2"},
+        {"seed": -1},
+        {"patience": -1},
+        {"ring": {"alpha": np.nan}},
+        {"bandit": {"block_steps": 0}},
+    ],
 )
 def test_a_bad_setting_is_refused(change):
     with pytest.raises(BapmosError, match="Use"):

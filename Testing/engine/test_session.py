@@ -71,6 +71,15 @@ def test_a_prompt_wins_where_the_locator_sees_nothing(session, middle):
     assert clicked.mask.sum() > 1
 
 
+def test_a_box_around_half_the_organ_or_drawn_again_is_obeyed(session, prostate, middle):
+    k, _, i = middle
+    (half,) = session.segment_slices([box_of(prostate, np.s_[k, :, :i])])
+    assert half.mask[:, :i].sum() == half.mask.sum() > 0.3 * prostate[k].sum()
+    tighter = ndimage.binary_erosion(prostate, np.ones((1, 9, 9)))
+    (again,) = session.segment_slices([box_of(prostate, k), box_of(tighter, k)])
+    assert again.mask[Rect.around(tighter[k]).window((128, 128))].sum() == again.mask.sum() > 0
+
+
 def test_with_no_prompt_it_finds_each_organ_in_one_piece(alone, unseen):
     for name, score in bapmos.evaluate(alone, unseen[1]).items():
         assert score.dice > (0.5 if name == "Urethra" else 0.75), name
@@ -180,6 +189,47 @@ def test_a_corrected_slice_is_kept_exactly_and_its_neighbours_follow(session, al
     assert np.array_equal(after[k], key)
     gained = (after & ~before)[:, :, middle[2] :].sum((1, 2))
     assert min(gained[k - 1], gained[k + 1]) > 0.3 * gained[k]
+
+
+@pytest.mark.parametrize("organ", ["Prostate", "Bladder"])
+def test_accepting_any_slice_leaves_the_volume_nearly_as_it_was(session, alone, organ):
+    before = alone.masks[organ]
+    for k in np.flatnonzero(before.any((1, 2))).tolist():
+        after = session.segment_volume([Contour(organ, 2, k, before[k])], [organ]).masks[organ]
+        assert dice(after, before) > 0.95, k
+
+
+def test_3d_boxes_add_up_and_a_key_slice_beyond_them_takes_nothing_away(session, prostate, middle):
+    k = middle[0]
+    halves = [box_of(prostate, np.s_[:k]), box_of(prostate, np.s_[k:])]
+    stray = np.zeros((128, 128), bool)
+    stray[5:12, 5:12] = True
+    found = session.segment_volume([*halves, Contour("Prostate", 2, 15, stray)], ["Prostate"])
+    assert (found.masks["Prostate"] & prostate).sum() > 0.8 * prostate.sum()
+
+
+def test_two_sagittal_boxes_give_stock_sam_the_whole_width(
+    stock_segmenter, unseen, prostate, middle
+):
+    boxes = [box_of(prostate, np.s_[:, :, middle[2] + shift]) for shift in (-3, 3)]
+    found = stock_segmenter.open(unseen[0]).segment_volume(boxes)
+    assert dice(found.masks["Prostate"], prostate) > 0.7
+
+
+def test_a_moved_box_leaves_other_pieces_alone(session, prostate, middle, drawn):
+    two = drawn.mask.copy()
+    two[2:8, 60:70] = True
+    box = box_of(prostate, middle[0])
+    i, j, k = box.first_ijk
+    moved = replace(box, first_ijk=(i, j + 4, k))
+    (after,) = session.segment_slices([replace(drawn, mask=two), box, moved])
+    assert after.mask[2:8, 60:70].all()
+
+
+def test_an_organ_that_was_never_calibrated_is_only_ranked(session, segmenter, alone, monkeypatch):
+    for model in segmenter.card.errors.values():
+        monkeypatch.delitem(model.organ_offsets, "Prostate")
+    assert session.predict_error("Prostate", alone.masks["Prostate"]).unit == "rank"
 
 
 def test_an_empty_key_slice_ends_the_organ(session, alone, middle):

@@ -155,6 +155,17 @@ def test_the_paper_preset_stops_early_and_one_patient_gives_a_ranking_only(tmp_p
         session.segment_volume()
 
 
+def test_a_volume_and_a_slice_train_together_and_one_patients_organ_is_found(tmp_path):
+    data, notes = write_slices(tmp_path / "data", 1), []
+    image, truth = bapmos.make_phantom(7, (64, 64, 8))
+    bapmos.add_case(data, image, truth, "other")
+    settings = bapmos.preset(**BRIEF | {"locator_steps": 120, "copies": 0})
+    bapmos.train(data, tmp_path / "model", settings, notify=notes.append)
+    assert any("Bladder is contoured in one patient" in note for note in notes)
+    found = bapmos.Segmenter(tmp_path / "model").open(image).segment_volume()
+    assert bapmos.evaluate(found, truth)["Bladder"].dice > 0.5
+
+
 def test_nothing_of_the_users_is_replaced(slices, uninterrupted):
     with pytest.raises(BapmosError, match="already exists"):
         bapmos.train(slices, uninterrupted)

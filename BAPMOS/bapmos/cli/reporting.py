@@ -1,6 +1,8 @@
 """How a command shows its progress: bars for a person, or JSON events for a parent process."""
 
+import _thread
 import argparse
+import contextlib
 import json
 import os
 import sys
@@ -13,6 +15,7 @@ from bapmos.progress import Progress
 
 _EVENT_SECONDS = 0.2
 _LOG_SECONDS = 20.0
+_GRACE_SECONDS = 2.0
 _BAR = "{desc}: {percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt}, {remaining} left{postfix}"
 
 
@@ -38,13 +41,15 @@ class Console:
         self._stage: str | None = None
         self._bar: Any = None
         self._emitted_at = 0.0
+        self._finished = threading.Event()
 
     def __enter__(self) -> "Console":
         if self._events:
-            threading.Thread(target=_exit_with_parent, daemon=True).start()
+            threading.Thread(target=_stop_with_parent, args=[self._finished], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._finished.set()
         self._close_bar()
 
     def __call__(self, progress: Progress) -> None:
@@ -101,10 +106,12 @@ class Console:
             self._bar = None
 
 
-def _exit_with_parent() -> None:
+def _stop_with_parent(finished: threading.Event) -> None:
     if os.name == "nt":
-        # There, a thread that is blocked on standard input stalls the loading of DLLs.
-        os.set_blocking(0, False)
+        # There, a thread that is blocked on a pipe stalls the loading of DLLs. Only a pipe, and
+        # only from Python 3.12, can be polled.
+        with contextlib.suppress(AttributeError, OSError):
+            os.set_blocking(0, False)
     while True:
         try:
             if not os.read(0, 4096):
@@ -113,5 +120,8 @@ def _exit_with_parent() -> None:
             time.sleep(0.1)
         except OSError:
             break
-    # Files are written whole, so stopping at any moment loses only the time since a checkpoint.
-    os._exit(130)
+    if not finished.is_set():
+        # An interrupt lets the command tidy up, but is not seen during a long computation.
+        _thread.interrupt_main()
+        if not finished.wait(_GRACE_SECONDS):
+            os._exit(130)

@@ -64,6 +64,14 @@ class Job:
             check_picture(args.picture, args.force)
         organs = card.organs if card else None
         reference = read_segmentation(args.reference, image, organs) if args.reference else None
+        if reference:
+            located = [organ.name for organ in card.organs] if card and card.has_locator else []
+            names = args.organ or [*located, *(prompt.organ for prompt in args.prompts)]
+            if not {n.casefold() for n in names} & {o.name.casefold() for o in reference.organs}:
+                raise BapmosError(
+                    f"{args.reference} has none of {', '.join(dict.fromkeys(names))}. Use its own"
+                    f" names: {', '.join(organ.name for organ in reference.organs)}."
+                )
         return cls(args, image, out, reference)
 
     def run(self, segmenter: "Segmenter", console: Console, quiet: bool = False) -> str:
@@ -106,11 +114,6 @@ class Job:
             return [session.predict_error(n, m, self.args.prompts) for n, m in found.masks.items()]
         known = {organ.name.casefold() for organ in self.reference.organs}
         shared = {name: mask for name, mask in found.masks.items() if name.casefold() in known}
-        if not shared:
-            raise BapmosError(
-                f"{self.args.reference} has none of {', '.join(found.masks)}. Use its own names:"
-                f" {', '.join(organ.name for organ in self.reference.organs)}."
-            )
         return [measure_error(name, mask, self.reference) for name, mask in shared.items()]
 
 

@@ -54,10 +54,14 @@ class Rect:
         low, high = np.minimum(self.edges, other.edges), np.maximum(self.edges, other.edges)
         return Rect(*low[:2].tolist(), *high[2:].tolist())
 
+    def share_of(self, other: "Rect") -> float:
+        """How much of `other` it covers."""
+        low, high = np.maximum(self.edges, other.edges), np.minimum(self.edges, other.edges)
+        return float(np.maximum(high[2:] - low[:2], 0).prod() / max(other.size.prod(), 1e-9))
+
     def overlap(self, other: "Rect") -> float:
         """Intersection over union."""
-        low, high = np.maximum(self.edges, other.edges), np.minimum(self.edges, other.edges)
-        shared = np.maximum(high[2:] - low[:2], 0).prod()
+        shared = self.share_of(other) * other.size.prod()
         return float(shared / max(self.size.prod() + other.size.prod() - shared, 1e-9))
 
     def window(self, shape: tuple[int, ...]) -> Window:

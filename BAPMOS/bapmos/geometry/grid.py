@@ -47,6 +47,11 @@ class Grid:
         return k or 1.0, j or 1.0, i or 1.0
 
     @property
+    def width(self) -> float:
+        """The longer side of a slice, in `unit`."""
+        return float(np.multiply(self.shape, self.sampling_kji)[1:].max())
+
+    @property
     def ijk_to_lps(self) -> np.ndarray:
         """The 4 x 4 matrix from voxel indices to space, with unit steps along unknown axes."""
         matrix = np.eye(4)

@@ -35,13 +35,12 @@ def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def largest(mask: np.ndarray, parts: int = 1, anchors: np.ndarray | None = None) -> np.ndarray:
-    """The mask's `parts` largest pieces, or else every piece that touches the mask `anchors`."""
+    """The mask's `parts` largest pieces, and every piece that touches the mask `anchors`."""
     labels, order = pieces(mask)
     kept = np.zeros(labels.max(initial=0) + 1, bool)
+    kept[order[:parts]] = True
     if anchors is not None:
         kept[labels[anchors & mask]] = True
-    if not kept.any() or parts > 1:
-        kept[order[:parts]] = True
     return mask.copy() if kept[1:].all() else kept[labels]
 
 

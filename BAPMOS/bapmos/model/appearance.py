@@ -13,7 +13,7 @@ _HISTOGRAM_MARGIN = 0.15
 
 def describe(grids: Sequence[Grid], canvases: Sequence[np.ndarray]) -> Appearance:
     """The appearance of training images."""
-    widths = [_width_mm(grid) for grid in grids if grid.unit == "mm"]
+    widths = [grid.width for grid in grids if grid.unit == "mm"]
     histograms = np.array([_histogram(canvas) for canvas in canvases])
     mean = histograms.mean(0)
     return Appearance(
@@ -27,9 +27,9 @@ def unfamiliar(appearance: Appearance, grid: Grid, canvas: np.ndarray) -> str | 
     """Why the model may not suit this image, or None if nothing stands out."""
     if appearance.widths_mm and grid.unit == "mm":
         low, high = appearance.widths_mm
-        if not low / _WIDTH_RATIO <= (width := _width_mm(grid)) <= high * _WIDTH_RATIO:
+        if not low / _WIDTH_RATIO <= grid.width <= high * _WIDTH_RATIO:
             return (
-                f"This image is {width:.0f} mm across, and the model learned from images of"
+                f"This image is {grid.width:.0f} mm across, and the model learned from images of"
                 f" {low} to {high} mm. Check its contours with care."
             )
     distance = np.abs(_histogram(canvas) - appearance.histogram).max()
@@ -39,10 +39,6 @@ def unfamiliar(appearance: Appearance, grid: Grid, canvas: np.ndarray) -> str | 
             " Check its contours with care."
         )
     return None
-
-
-def _width_mm(grid: Grid) -> float:
-    return float(np.multiply(grid.shape, grid.sampling_kji)[1:].max())
 
 
 def _histogram(canvas: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Everything about a site model but its weights. Reading it needs no torch."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,8 @@ class LocatorSpec:
     """A locator's shape. It sees SAM's square at `side` x `side` pixels.
 
     `mirror` says that it learned from left-right mirrored images too. `usual_depth` is the
-    training volumes' median number of layers, assumed where spacing is unknown.
+    training volumes' median number of layers, assumed where spacing is unknown. `unlearned`
+    lists each (network, organ) in which the network's patients had no contour of the organ.
     """
 
     volumetric: bool
@@ -36,13 +37,14 @@ class LocatorSpec:
     mirror: bool = False
     usual_depth: int = 24
     networks: int = 1
+    unlearned: Sequence[Sequence[int]] = ()
 
     def depth(self, grid: Grid) -> int:
         """How many layers a volume is resampled to, each twice as thick as a pixel is wide."""
         if not grid.is_volume or grid.unit != "mm":
             return self.usual_depth
-        extent_mm = np.multiply(grid.shape, grid.sampling_kji)
-        return int(np.clip(round(self.side / 2 * extent_mm[0] / extent_mm[1:].max()), *_DEPTHS))
+        extent_mm = grid.shape[0] * grid.sampling_kji[0]
+        return int(np.clip(round(self.side / 2 * extent_mm / grid.width), *_DEPTHS))
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,13 @@ class Locator(nn.Module):
             answers.append(_warp(logits.flatten(1, 2), back, "border").view(logits.shape))
         opinions = torch.stack(answers)
         # Averaging the networks' probabilities turns their disagreement into doubt.
-        logits = opinions.mean(1).sigmoid().mean(0).logit(1e-6)
-        return Located(logits.cpu().numpy(), opinions.sigmoid().std(1).mean(0).cpu().numpy())
+        votes = torch.ones_like(opinions[:, 0, :, :1, :1, :1])
+        for member, organ in self.spec.unlearned:
+            votes[member, organ] = 0
+        votes /= votes.sum(0).clamp_min(1)
+        logits = (votes * opinions.mean(1).sigmoid()).sum(0).logit(1e-6)
+        spread = (votes * opinions.sigmoid().std(1)).sum(0)
+        return Located(logits.cpu().numpy(), spread.cpu().numpy())
 
 
 def standardized(slices: Tensor) -> Tensor:

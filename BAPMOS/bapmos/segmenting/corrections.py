@@ -11,11 +11,10 @@ from bapmos.prompts.geometry import Click
 Sampling = tuple[float, float]
 # A click reaches this far along the contour: so many times its distance from the contour, plus a
 # share of the organ's radius, and no more than another share.
-REACH = (4.0, 0.3, 1.2)
+_REACH = (4.0, 0.3, 1.2)
 # People click inside what is wrong, not on its rim, so the contour goes past the click by this
 # share of the click's distance, up to a share of the organ's radius.
-OVERSHOOT = (0.6, 0.15)
-PROPOSAL = 1.0
+_OVERSHOOT = (0.6, 0.15)
 
 
 def honours(mask: np.ndarray, click: Click) -> bool:
@@ -36,7 +35,7 @@ def apply_click(
     """
     size = radius(mask, sampling)
     spot = Rect(click.row, click.column, click.row + 1, click.column + 1)
-    margin = (REACH[2] + OVERSHOOT[1]) * size / min(sampling) + 4
+    margin = (_REACH[2] + _OVERSHOOT[1]) * size / min(sampling) + 4
     window = Rect.around(mask).hull(spot).grown(0, margin).window(mask.shape)
     rows, columns = centres(window)
     here = click.row - window[0].start, click.column - window[1].start
@@ -56,7 +55,7 @@ def apply_click(
     gap = float(np.hypot(*nearest))
     along = np.clip(np.tensordot(nearest, offset, 1) / max(gap**2, 1e-9), 0, 1)
     aside = np.hypot(*(offset - along * nearest[:, None, None]))
-    reach = max(min(REACH[0] * gap + REACH[1] * size, REACH[2] * size), 3 * max(sampling))
+    reach = max(min(_REACH[0] * gap + _REACH[1] * size, _REACH[2] * size), 3 * max(sampling))
     weight = np.clip(1 - (aside / reach) ** 2, 0, 1) ** 2
     opposed = [other for other in earlier if other.positive != click.positive]
     for other in opposed:
@@ -64,11 +63,11 @@ def apply_click(
         weight *= np.clip(apart / max(apart[here], 1e-9), 0, 1) ** 2 if apart[here] else 1
     if proposal is not None:
         proposed = signed_depth((proposal.at(rows, columns) > 0) == click.positive, sampling)
-        depth += PROPOSAL * weight * np.clip(proposed - depth, 0, 2 * gap)
-    past = max(min(OVERSHOOT[0] * gap, OVERSHOOT[1] * size), min(sampling) / 2)
+        depth += weight * np.clip(proposed - depth, 0, 2 * gap)
+    past = max(min(_OVERSHOOT[0] * gap, _OVERSHOOT[1] * size), min(sampling) / 2)
     depth += weight * max(past - depth[here], 0)
     corrected = mask.copy()
-    corrected[window] ^= largest((depth > 0) & ~side, anchors=distance == 0)
+    corrected[window] ^= largest((depth > 0) & ~side, 0, distance == 0)
     return corrected
 
 

@@ -12,7 +12,7 @@ from bapmos.progress import Pause, carry_on
 from bapmos.prompts.geometry import SlicePrompt
 from bapmos.segmenting.scan import Scan
 
-UNCALIBRATED = ErrorModel({"decoder_doubt": 1.0, "locator_doubt": 1.0}, {}, 1.0)
+_UNCALIBRATED = ErrorModel({"decoder_doubt": 1.0, "locator_doubt": 1.0}, {}, 1.0)
 Signs = dict[str, np.ndarray]
 """Named signs of error, each with one value for every point of an outline."""
 
@@ -51,7 +51,7 @@ def expected_errors(
     expected, bound = np.zeros((2, len(signs["slice"])))
     prompted = np.isin(signs["slice"], list(drawn))
     for kind, chosen in (("drawn", prompted), ("suggested", ~prompted)):
-        model = models.get(kind) or models.get("drawn", UNCALIBRATED)
+        model = models.get(kind) or next(iter(models.values()), _UNCALIBRATED)
         total = sum(weight * signs[name] for name, weight in model.weights.items() if name in signs)
         # No contour is further from the truth than the image is wide.
         errors = np.exp(np.minimum(total + model.organ_offsets.get(organ, 0.0), 0))

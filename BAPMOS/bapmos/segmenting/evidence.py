@@ -14,7 +14,9 @@ DECODER_ONLY = Blend({"decoder": 1.0}, {"decoder": 1.0}, {"decoder": 1.0})
 STOCK_BLEND = Blend({}, {}, {"decoder": 1.0, "ellipse": 1.0})
 _SATURATION = 4.0
 # A contour may pass its box by this share of the box's extent, since boxes are drawn in haste.
-_SLACK = 0.15
+_SLACK = 0.12
+# An edge that cuts this far into what the locator found is no slip, and is obeyed to the pixel.
+_DELIBERATE = (0.15, 0.25)
 # Between these overlaps of the two boxes, the locator goes from ignored to heeded.
 _AGREEMENT = (0.25, 0.5)
 
@@ -24,7 +26,8 @@ class Request:
     """One organ on one slice, to be contoured within about `box` from `prompt`.
 
     `rough` is the locator's answer on this slice, and `shape` a rough mask fitted to the box.
-    `guided` runs from 0, for a box that the locator made, to 1 for the user's.
+    `guided` runs from 0, for a box that the locator made, to 1 for the user's. The contour
+    never passes a `firm` box.
     """
 
     organ: str
@@ -34,11 +37,18 @@ class Request:
     rough: Rough | None = None
     shape: Rough | None = None
     guided: float = 1.0
+    firm: bool = False
 
     @property
     def region(self) -> Rect:
         """Where the contour may lie."""
-        return self.box.grown(_SLACK if self.guided > 0.5 else 2 * _SLACK, 1)
+        if self.firm:
+            return self.box
+        if self.guided < 1:
+            return self.box.grown(2.5 * _SLACK, 1)
+        outward = np.tile(self.box.size, 2) * (-1, -1, 1, 1)
+        cut = (self.rough.box.edges - self.box.edges) / outward if self.rough else np.zeros(4)
+        return Rect(*(self.box.edges + outward * np.interp(cut, _DELIBERATE, (_SLACK, 0))).tolist())
 
     @property
     def agreement(self) -> float:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bapmos.errors import BapmosError
 from bapmos.geometry.field import Rect
 from bapmos.geometry.grid import Index
 from bapmos.geometry.orientation import Orientation
@@ -61,6 +62,11 @@ class Guidance:
                 self.slices.setdefault(k, []).append(rect)
         else:
             axis = 2 if left == right else 1 if top == bottom else None
+            # An organ has one extent, so several boxes around it add up.
+            for other in [s for s in self.spans if s.axis is None and axis is None]:
+                self.spans.remove(other)
+                first, last = min(first, other.first), max(last, other.last)
+                rect = rect.hull(other.rect)
             self.spans.append(Span(first, last, rect, axis))
 
     def _add_contour(self, contour: Contour, orientation: Orientation) -> None:
@@ -71,6 +77,11 @@ class Guidance:
         if along == 2:
             self.slices.setdefault(index, []).append(mask)
             return
+        if not orientation.grid.is_volume:
+            raise BapmosError(
+                f"The contour of {contour.organ} cuts across frames that are not a volume."
+                " Draw it on one frame."
+            )
         bounds = Rect.around(mask) if mask.any() else Rect(0, 0, 0, 0)
         rect = Rect(index, bounds.left, index + 1, bounds.right)
         if along == 0:

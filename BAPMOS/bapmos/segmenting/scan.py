@@ -121,9 +121,10 @@ class Scan:
 
     def opinion(self, organ: str, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The locator's logits on a slice and their spread, over SAM's square."""
-        located, number = self._locate(self._part(index), carry_on), self._numbers[organ]
+        part = self._part(index)
+        located, count = self._locate(part, carry_on), self.count if part is None else 1
         logits, spread = (
-            on_slices(layers[number], np.array([index]), self.count)[0]
+            on_slices(layers[self._numbers[organ]], np.array([index - (part or 0)]), count)[0]
             for layers in (located.logits, located.spread)
         )
         return logits, spread

@@ -13,7 +13,7 @@ from bapmos.metrics.error_map import ErrorMap
 from bapmos.model.appearance import unfamiliar
 from bapmos.model.embedder import Embedder
 from bapmos.model.site_model import SiteModel
-from bapmos.organs import Organ, nested, roster
+from bapmos.organs import Organ, find, nested, roster
 from bapmos.progress import Progress, Reporter, Stopwatch, ignore
 from bapmos.prompts.drawn import NO_LOCATOR, Contour, Prompt, check_prompts
 from bapmos.prompts.geometry import SlicePrompt
@@ -145,7 +145,10 @@ class Session:
             wanted = {name.casefold() for name in organs}
             guidance = {o: given for o, given in guidance.items() if o.name.casefold() in wanted}
         if not any(g.slices or g.spans or o.name in located for o, g in guidance.items()):
-            raise BapmosError(NO_LOCATOR)
+            names = " or ".join(organ.name for organ in guidance)
+            raise BapmosError(
+                f"There is no prompt for {names}. {NO_LOCATOR}" if names else NO_LOCATOR
+            )
         stopwatch = Stopwatch("Segmenting", 100 * len(guidance), progress)
         masks = {
             organ.name: self._contour(organ, given, stopwatch, 100 * n, on_contour)
@@ -162,7 +165,8 @@ class Session:
         organs = roster(self._known, [contour.organ for contour in contours], True)
         masks = {organ.name: np.zeros(self.image.grid.shape, bool) for organ in organs}
         for contour in contours:
-            np.moveaxis(masks[contour.organ], 2 - contour.axis_ijk, 0)[contour.index] = contour.mask
+            mask = masks[find(organs, contour.organ).name]
+            np.moveaxis(mask, 2 - contour.axis_ijk, 0)[contour.index] = contour.mask
         return Segmentation(organs, masks, self.image.grid)
 
     def predict_error(
@@ -181,7 +185,7 @@ class Session:
         own = [prompt for prompt in prompts if prompt.organ.casefold() == organ.casefold()]
         ((found, given),) = self._guidance(own, [organ]).items()
         grid, models = self.scan.grid, self._card.errors if self._card else {}
-        models = models if found in self._known else {}
+        models = {kind: m for kind, m in models.items() if found.name in m.organ_offsets}
         points = outline_points(mask, self.image.grid)
         expected = bounds = ranked = np.zeros(0)
         if len(points):
@@ -189,7 +193,7 @@ class Session:
             signs = signs_of_error(
                 self.scan, found.name, masks, lambda: progress(Progress("Predicting error", 0, 1))
             )
-            width = np.multiply(grid.shape, grid.sampling_kji)[1:].max() if models else 1
+            width = grid.width if models else 1
             expected, bounds = width * np.array(
                 expected_errors(signs, found.name, models, given.slices)
             )

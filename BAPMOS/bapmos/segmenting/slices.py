@@ -1,6 +1,7 @@
 """Contours on single slices, from the prompts on them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -107,20 +108,21 @@ def _pointed_at(scan: Scan, place: Place, clicks: Sequence[Click]) -> np.ndarray
     (field,) = scan.decode([(*place, SlicePrompt(None, tuple(clicks)), None)])
     logits = field.at(*centres(Rect(0, 0, *anchors.shape).window(anchors.shape)))
     # Where the decoder sees nothing at any click, the level is lowered until it does.
-    mask = largest(logits > min(0, logits[anchors].max() - 0.5), anchors=anchors)
+    mask = largest(logits > min(0, logits[anchors].max() - 0.5), 0, anchors)
     return tidy(mask, len(clicks))
 
 
 def _with_box(
     scan: Scan, place: Place, mask: np.ndarray, old: Rect | None, new: Rect
 ) -> np.ndarray:
-    (fresh,) = draw(scan, [scan.drawn(*place, new)])
-    if not mask[new.window(mask.shape)].any():
-        return mask | fresh
-    old = old or Rect.around(mask)
-    if moved_edges(old, new).sum() > 2:
-        return fresh
-    return move_edges(mask, old, new, fresh, scan.steps[1:])
+    covered = np.zeros_like(mask)
+    covered[new.window(mask.shape)] = True
+    # A box over a contour is a correction, so its edges are meant. Other pieces are left alone.
+    piece = largest(mask, 0, covered)
+    (fresh,) = draw(scan, [replace(scan.drawn(*place, new), firm=bool(piece.any()))])
+    if piece.any() and moved_edges(old := old or Rect.around(piece), new).sum() <= 2:
+        fresh = move_edges(piece, old, new, fresh, scan.steps[1:])
+    return mask & ~piece | fresh
 
 
 def _with_click(

@@ -9,10 +9,12 @@ from bapmos.geometry.field import Rect
 from bapmos.segmenting.guidance import Span
 
 Steps = tuple[float, float, float]
-# Below this overlap with the user's boxes, the locator has found something else.
-_LEAST_AGREEMENT = 0.2
-# A key slice this much narrower than the organ is near one of its ends.
-_NARROW = 0.6
+# If it covers less than this of each of the user's boxes, the locator found something else.
+_LEAST_AGREEMENT = 0.3
+# A key slice is near an end if it is this narrow for the organ, and this narrow for its place.
+_NARROW, _NARROWER = 0.6, 0.8
+# A plane this far out, as a share of the half-width, only grazes the organ.
+_GRAZING = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,11 @@ class Track:
     def last(self) -> int:
         """The last slice."""
         return self.first + len(self.centres) - 1
+
+    @property
+    def widest(self) -> int:
+        """The slice with the largest box."""
+        return self.first + int(self.sizes.prod(1).argmax())
 
     @property
     def hull(self) -> Rect:
@@ -82,12 +89,12 @@ class Track:
         return replace(self, centres=centres, sizes=self.sizes * scale, guided=self.guided * 0 + 1)
 
     def section(self, span: Span) -> Span | None:
-        """Where a flat span's plane cuts the ellipses in the boxes, or None if it misses them."""
+        """Where a flat span's plane cuts the ellipses in the boxes, or None if it hardly does."""
         assert span.axis is not None
         normal, along = span.axis - 1, 2 - span.axis
         offsets = (span.plane + 0.5 - self.centres[:, normal]) / self.sizes[:, normal] * 2
         cut = np.flatnonzero(np.abs(offsets) < 1)
-        if not cut.size:
+        if np.abs(offsets).min() > _GRAZING:
             return None
         halves = self.sizes[cut, along] / 2 * np.sqrt(1 - offsets[cut] ** 2)
         edges = span.rect.edges
@@ -112,27 +119,41 @@ def plan_track(
         if not boxes and not spans:
             return None
         track = _geometric(boxes, spans, open_ended, steps)
-    for span in sorted(spans, key=lambda span: span.axis is None):
+    # Each fit may undo the one before, so those that say most about the organ come last.
+    centre = track.hull.centre
+    for span in sorted(spans, key=lambda s: (s.axis is None, -abs(s.rect.centre - centre).sum())):
         track = _fit_span(track, span)
-    first, last = track.first, track.last
-    if boxes and not spans and track.sources is not None:
-        low, high = _ends(boxes, max(track.radius(steps), *_radii(boxes, steps)), open_ended, steps)
-        narrow = [r < _NARROW * track.radius(steps) for r in _radii(boxes, steps)]
-        middle = (first + last) / 2
-        first = low if min(boxes) < first or (narrow[0] and min(boxes) < middle) else first
-        last = high if max(boxes) > last or (narrow[-1] and max(boxes) > middle) else last
-    inner = list(boxes) or [(first + last) // 2]
+    first, last = _extent(track, boxes, bool(spans), open_ended, steps)
+    inner = list(boxes) or [track.widest]
     empty = [index for index, box in keys.items() if box is None]
-    first = max([min(first, *boxes, count), 0, *(k + 1 for k in empty if k <= min(inner))])
-    last = min([max(last, *boxes, -1), count - 1, *(k - 1 for k in empty if k > max(inner))])
+    first = max([first, 0, *(k + 1 for k in empty if k <= min(inner))])
+    last = min([last, count - 1, *(k - 1 for k in empty if k > max(inner))])
     if first > last:
         return None
-    # Past the volume's own ends the organ is cut off, not squeezed.
-    whole = track.stretched(
-        min(track.first, 0) if first == 0 else first,
-        max(track.last, last) if last == count - 1 else last,
-    )
+    # The locator's shapes belong to their slices, so a shorter organ is cut, not squeezed.
+    whole = track.stretched(min(first, track.first), max(last, track.last))
     return _cropped(_through_keys(whole, boxes, steps) if boxes else whole, first, last)
+
+
+def _extent(
+    track: Track, boxes: Mapping[int, Rect], spanned: bool, open_ended: bool, steps: Steps
+) -> tuple[int, int]:
+    """The first and last slice: the track's, unless a key slice is beyond one or closes it."""
+    if spanned or not boxes or track.sources is None:
+        return min([track.first, *boxes]), max([track.last, *boxes])
+    radii = dict(zip(boxes, _radii(boxes, steps), strict=True))
+    low, high = _ends(boxes, max(track.radius(steps), *radii.values()), open_ended, steps)
+
+    def closes(index: int) -> bool:
+        (expected,) = _radii({index: track.box(index)}, steps)
+        return radii[index] < min(_NARROW * track.radius(steps), _NARROWER * expected)
+
+    first, last, lowest, highest = track.first, track.last, min(boxes), max(boxes)
+    if lowest < first or (lowest < track.widest and closes(lowest)):
+        first = low
+    if highest > last or (highest > track.widest and closes(highest)):
+        last = high
+    return first, last
 
 
 def fading(indices: np.ndarray, keys: Sequence[int], reach: float) -> np.ndarray:
@@ -165,12 +186,13 @@ def _from_locator(located: Mapping[int, Rect]) -> Track:
 
 
 def _agrees(track: Track, boxes: Mapping[int, Rect], spans: Sequence[Span]) -> bool:
-    overlaps = [track.box(index).overlap(box) for index, box in boxes.items()]
+    # A key slice at an end may lie beyond a stray tail of the track, so the hull is what counts.
+    near = range(track.first - len(track.centres) // 2, track.last + len(track.centres) // 2 + 1)
+    covered = [track.hull.share_of(box) * (index in near) for index, box in boxes.items()]
     for span in spans:
-        cut = track.section(span) if span.axis else Span(track.first, track.last, track.hull)
-        shared = cut is not None and cut.first <= span.last and span.first <= cut.last
-        overlaps.append(cut.rect.overlap(span.rect) if cut and shared else 0)
-    return not overlaps or max(overlaps) >= _LEAST_AGREEMENT
+        shared = track.first <= span.last and span.first <= track.last
+        covered.append(track.hull.share_of(span.rect) * shared)
+    return max(covered, default=1) >= _LEAST_AGREEMENT
 
 
 def _radii(boxes: Mapping[int, Rect], steps: Steps) -> list[float]:
@@ -201,9 +223,12 @@ def _geometric(
     else:
         first, last = _ends(boxes, max(_radii(boxes, steps)), open_ended, steps)
     count = last + 1 - first
-    # A lone sagittal or coronal box says nothing of the width across it.
-    across = np.sqrt(count * steps[0] * (hull.size * steps[1:]).max()) / np.array(steps[1:])
-    size = np.where(hull.size > 1, hull.size, across)
+    # Sagittal or coronal boxes say little of the width across them, so a ball's is assumed.
+    across = np.sqrt(count * steps[0] * max((r.size * steps[1:]).max() for r in rects)) / np.array(
+        steps[1:]
+    )
+    unbounded = [not boxes and all(span.axis == axis for span in spans) for axis in (1, 2)]
+    size = np.where(unbounded, np.maximum(1.5 * hull.size, across), hull.size)
     heights = np.abs((np.arange(count) + 0.5) / count * 2 - 1)
     profile = np.sqrt(1 - heights ** (8 if open_ended else 2.5))
     return Track(first, np.tile(hull.centre, (count, 1)), size * profile[:, None], np.ones(count))

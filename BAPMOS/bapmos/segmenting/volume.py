@@ -18,7 +18,7 @@ from bapmos.segmenting.slices import contour_slices, draw
 from bapmos.segmenting.track import Track, fading, plan_track
 
 # Logits are smoothed along K over this share of the organ's radius.
-SMOOTHING = 0.1
+_SMOOTHING = 0.1
 _OUTSIDE = -4.0
 _BATCH = 8
 
@@ -94,7 +94,7 @@ def _decode_along(
             provisional = np.zeros(scan.frame.shape, bool)
             provisional[window] = values > 0
             on_slice(track.first + n, provisional, (n + 1) / len(requests))
-    sigma = SMOOTHING * track.radius(scan.steps) / scan.steps[0]
+    sigma = _SMOOTHING * track.radius(scan.steps) / scan.steps[0]
     logits = ndimage.gaussian_filter1d(logits, sigma, axis=0, mode="nearest", truncate=2.5)
     for plane, values in zip(block, logits, strict=True):
         pause()
@@ -130,7 +130,8 @@ def _impose(
     exact.append((0, keys))
     for span in spans:
         if span.axis is None:
-            masks[: span.first] = masks[span.last + 1 :] = False
+            held = [span.first, span.last, *(k for k, mask in keys.items() if mask.any())]
+            masks[: min(held)] = masks[max(held) + 1 :] = False
 
     def stamp(target: np.ndarray) -> None:
         for axis, planes in exact:

@@ -34,9 +34,11 @@ class Assembler:
         """The card with blends fitted to the held-out cases."""
         names = [organ.name for organ in card.organs]
         samples: list[Sample] = []
-        for number, session, _ in self._held_out("Weighing the networks", card):
+        for fit, number, session, _ in self._held_out("Weighing the networks", card):
+            learned = {names[organ] for organ in self.corpus.present(fit.fold.learn)}
             examples = [copies[0] for copies in self.corpus.of_cases([number])]
-            samples += blend_samples(session.scan, names, examples[::2], step_rng(number))
+            found = blend_samples(session.scan, names, examples[::2], step_rng(number))
+            samples += [sample for sample in found if sample.organ in learned]
         return replace(card, blends={n: fit_blend(n, samples, b) for n, b in card.blends.items()})
 
     def finished(self, card: ModelCard, tests: Sequence[Case]) -> SiteModel:
@@ -45,7 +47,7 @@ class Assembler:
         calibrated = {"none": "suggested", "imprecise": "drawn"}
         observations: dict[str, list[Observation]] = {}
         scored: Scored = {}
-        for number, session, reference in self._held_out("Calibrating", card):
+        for _, number, session, reference in self._held_out("Calibrating", card):
             for kind in [kind for kind in kinds if kind in calibrated or not tests]:
                 found = segment_with(session, reference, kind, step_rng(number))
                 patient = self.corpus.cases[number].patient
@@ -79,11 +81,13 @@ class Assembler:
                 scored[kind].append((case.patient, evaluate(found, reference)))
         return scored
 
-    def _held_out(self, stage: str, card: ModelCard) -> Iterator[tuple[int, Session, Segmentation]]:
+    def _held_out(
+        self, stage: str, card: ModelCard
+    ) -> Iterator[tuple[Fitted, int, Session, Segmentation]]:
         held = [(fit, n) for fit in self.fits if fit.fold.held_out for n in fit.fold.watch]
         for fit, number in counted(stage, held, self.report):
             model = SiteModel(fit.decoder, card, fit.locator)
-            yield number, *self._open(self.corpus.cases[number], model)
+            yield fit, number, *self._open(self.corpus.cases[number], model)
 
     def _open(self, case: Case, model: SiteModel) -> tuple[Session, Segmentation]:
         image, reference = case.load()

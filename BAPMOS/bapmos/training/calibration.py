@@ -29,7 +29,6 @@ class Observation:
 def observe(scan: Scan, found: Segmentation, reference: Segmentation) -> list[Observation]:
     """Compare canonical contours with their reference, wherever that is labelled."""
     grid, observations = scan.grid, []
-    width = np.multiply(grid.shape, grid.sampling_kji)[1:].max()
     for organ in found.organs:
         mask, labelled = found.masks[organ.name], reference.labelled_slices(organ)
         if not mask[labelled].any():
@@ -41,7 +40,7 @@ def observe(scan: Scan, found: Segmentation, reference: Segmentation) -> list[Ob
         some = slice(None, None, 1 + len(errors) // (_POINTS if grid.is_volume else _POINTS // 10))
         signs = signs_of_error(scan, organ.name, mask)
         signs = {name: values[measured][some] for name, values in signs.items() if name != "slice"}
-        observations.append(Observation(organ.name, signs, errors[some] / width))
+        observations.append(Observation(organ.name, signs, errors[some] / grid.width))
     return observations
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from bapmos.errors import BapmosError
+from bapmos.policy.base import BanditSettings
 from bapmos.training.settings import Settings
 
 
@@ -21,6 +22,8 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def _check(table: dict[str, Any], schema: Any, path: Path) -> None:
     kinds = {field.name: field.type for field in fields(schema) if field.name != "preset"}
+    if schema is Settings:
+        kinds["bandit"] = BanditSettings
     for name, value in table.items():
         if name not in kinds:
             raise BapmosError(f"{path} sets '{name}', which is unknown. Use {', '.join(kinds)}.")

@@ -66,12 +66,18 @@ class Corpus:
         wanted = set(cases)
         return [copies for copies in self.slices if copies[0].case in wanted]
 
-    def locator_spec(self, cases: Sequence[int]) -> LocatorSpec:
-        """The locator that suits the numbered cases: 3D if most of them are volumes."""
+    def present(self, cases: Sequence[int]) -> set[int]:
+        """The organs that the numbered cases contour."""
+        return {organ for copies in self.of_cases(cases) for organ in copies[0].packed}
+
+    def locator_spec(self, groups: Sequence[Sequence[int]]) -> LocatorSpec:
+        """The locator for these groups of cases: 3D if volumes hold most slices, in each one."""
+        cases = sorted({case for group in groups for case in group})
         examples = [copies[0] for copies in self.of_cases(cases)]
-        depths = [len(self.volumes[case].planes) for case in cases if case in self.volumes]
         spec = SLICE_LOCATOR
-        if 2 * len(depths) > len(cases):
+        mostly = 2 * sum(example.case in self.volumes for example in examples) > len(examples)
+        if mostly and all(self.volumes.keys() & group for group in groups):
+            depths = [len(self.volumes[case].planes) for case in cases if case in self.volumes]
             spec = replace(VOLUME_LOCATOR, usual_depth=round(np.median(depths)))
         return replace(spec, mirror=_symmetric(examples))
 

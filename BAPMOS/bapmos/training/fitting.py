@@ -62,7 +62,9 @@ class Fitter:
             locating = self._locator_trainer(fold, seed)
             stage = f"Training the locator{label}"
             self.checkpoints.run(f"locator-{number}", locating, stage, self.report)
-            locator = Locator(locating.spec, [locating.network])
+            unseen = set(range(len(self.corpus.organs))) - self.corpus.present(fold.learn)
+            spec = replace(locating.spec, unlearned=tuple((0, organ) for organ in sorted(unseen)))
+            locator = Locator(spec, [locating.network])
         watched = self._watched(fold)
         roughs = self._roughs(locator, watched) if locator and settings.realistic else {}
         validation = Validation(self.corpus, watched, roughs, settings)
@@ -98,7 +100,7 @@ class Fitter:
 
     @property
     def _spec(self) -> LocatorSpec:
-        return self.corpus.locator_spec(sorted({n for fold in self.folds for n in fold.learn}))
+        return self.corpus.locator_spec([fold.learn for fold in self.folds])
 
     def _locator_trainer(self, fold: Fold, seed: int) -> LocatorTrainer:
         corpus, spec, steps = self.corpus, self._spec, self._fold_settings.locator_steps
@@ -157,7 +159,8 @@ def joined(fits: Sequence[Fitted], decoder: Decoder) -> Locator | None:
     if not locators:
         return None
     networks = [network for locator in locators for network in locator.members]
-    return Locator(replace(locators[0].spec, networks=len(networks)), networks)
+    unlearned = tuple((n, o) for n, each in enumerate(locators) for _, o in each.spec.unlearned)
+    return Locator(replace(locators[0].spec, networks=len(networks), unlearned=unlearned), networks)
 
 
 def preferences(policies: Sequence[Policy]) -> list[Preference]:

@@ -61,11 +61,15 @@ def train(
     for organ in data.organs:
         if organ not in corpus.organs:
             notify(f"{organ.name} is left out of the model: no training case contours it.")
+        elif len({case.patient for case in cases if organ.name in case.contoured}) == 1:
+            notify(f"{organ.name} is contoured in one patient only, so it cannot be tested.")
     notify(f"Training on the {chosen.description}.")
     learners = sorted({number for fold in folds for number in fold.learn})
     encode_corpus(corpus, learners, settings.copies, progress)
     fitter = Fitter(corpus, folds, settings, checkpoints, progress)
     fits = [fitter.fit(number) for number in range(len(folds))]
+    if not all(fit.record["left_warm_up"] for fit in fits):
+        notify("The run ended during the bandit's warm-up. Train longer, or with shorter blocks.")
     card, assembler = (
         _card(corpus, fits, settings, _is_phantom(data)),
         Assembler(corpus, fits, progress),

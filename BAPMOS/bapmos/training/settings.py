@@ -1,6 +1,8 @@
 """What a training run does. Two presets serve one trainer."""
 
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bapmos.errors import BapmosError
@@ -11,14 +13,19 @@ from bapmos.prompts.ring import Ring
 
 _BLOCKS = 72
 _MIN_EPOCHS = 5
+_LEAST = {
+    **dict.fromkeys(("epochs", "decoder_steps", "patience", "batch_prompts"), 1),
+    **dict.fromkeys(("min_radius", "reference_side"), 1),
+    **dict.fromkeys(("seed", "learning_rate", "jitter", "copies", "locator_steps", "alpha"), 0),
+}
 
 
 @dataclass(frozen=True)
 class Settings:
     """The values here are the default preset's.
 
-    Without `epochs`, the decoder trains for about `decoder_steps` steps. Without `bandit`, the
-    bandit's constants are scaled to the run. A step takes slices until it has about
+    Without `epochs`, the decoder trains for about `decoder_steps` steps. The bandit's constants
+    are scaled to the run, but for those in `bandit`. A step takes slices until it has about
     `batch_prompts` prompts. `realistic` prompts are imprecise and get corrections in training,
     and come partly from the locator in validation. `exclusive` makes organs that are not nested
     compete in a softmax. No `locator_steps` means no locator.
@@ -39,7 +46,7 @@ class Settings:
     realistic: bool = True
     jitter: int = 0
     ring: Ring = field(default_factory=lambda: Ring(reference_side=600))
-    bandit: BanditSettings | None = None
+    bandit: Mapping[str, Any] = field(default_factory=dict)
     copies: int = 2
     thin_volumes: bool = True
     locator_steps: int = 1500
@@ -47,10 +54,11 @@ class Settings:
     def __post_init__(self) -> None:
         check_input_size(self.input_size)
         published_settings(self.policy)
-        least = {"epochs": 1, "decoder_steps": 1, "batch_prompts": 1, "seed": 0, "locator_steps": 0}
-        for name, lowest in least.items():
-            if (value := getattr(self, name)) is not None and value < lowest:
-                raise BapmosError(f"{name} is {value}, which is too low. Use {lowest} or more.")
+        BanditSettings(**self.bandit)
+        values = vars(self) | vars(self.ring)
+        for name, lowest in _LEAST.items():
+            if values[name] is not None and not lowest <= values[name] < math.inf:
+                raise BapmosError(f"{name} cannot be {values[name]}. Use {lowest} or more.")
 
     def epoch_count(self, steps_per_epoch: int) -> int:
         """The cap on epochs."""
@@ -58,23 +66,22 @@ class Settings:
 
     def bandit_for(self, steps: int) -> BanditSettings:
         """Constants with which warm-up ends in the run's first quarter, and windows turn over."""
-        if self.bandit is not None:
-            return self.bandit
-        block_steps = max(1, steps // _BLOCKS)
+        block_steps = self.bandit.get("block_steps", max(1, steps // _BLOCKS))
         rounds = max(1, min(5, steps // block_steps // 12))
-        return BanditSettings(
+        scaled = BanditSettings(
             tau=8.0,
             window=max(2, steps // block_steps // 9),
             block_steps=block_steps,
             warmup_blocks=3 * rounds,
             min_pulls=rounds,
         )
+        return replace(scaled, **self.bandit)
 
 
 def preset(name: str = "default", **changes: Any) -> Settings:
     """The preset called `name`, with `changes` to its fields.
 
-    `ring` and `bandit` may be dictionaries of changes to the published constants.
+    `ring` and `bandit` may be dictionaries of changes to the preset's own.
     """
     if name not in ("default", "paper"):
         raise BapmosError(f"Unknown preset '{name}'. Use default or paper.")
@@ -82,8 +89,7 @@ def preset(name: str = "default", **changes: Any) -> Settings:
     base = Settings() if name == "default" else _paper(published)
     if isinstance(changes.get("ring"), dict):
         changes["ring"] = replace(base.ring, **changes["ring"])
-    if isinstance(changes.get("bandit"), dict):
-        changes["bandit"] = replace(published, **changes["bandit"])
+    changes["bandit"] = {**base.bandit, **changes.get("bandit", {})}
     return replace(base, **changes)
 
 
@@ -101,7 +107,7 @@ def _paper(bandit: BanditSettings) -> Settings:
         realistic=False,
         jitter=2,
         ring=Ring(),
-        bandit=bandit,
+        bandit=asdict(bandit),
         copies=0,
         thin_volumes=False,
         locator_steps=0,
