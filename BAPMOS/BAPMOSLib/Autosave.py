@@ -57,6 +57,7 @@ class Autosave:
         self._disk = ThreadPoolExecutor(1)
         self._writes: list[Future] = []
         self._ours: set[Path] = set()
+        self._locks: dict[Path, Any] = {}
 
     def tick(self, case: Case, now: float) -> None:
         """Keep a copy of `case` if it has changed, at most once in `INTERVAL_SECONDS`."""
@@ -89,12 +90,13 @@ class Autosave:
 
     def discard(self, folder: Path) -> None:
         self._ours.add(folder)
-        self._submit(shutil.rmtree, folder, True)
+        self._submit(self._delete, folder)
 
     def abandoned(self) -> list[tuple[Path, str]]:
-        """The copies that another run of Slicer left, with their times, the latest first."""
+        """The copies that a Slicer which has ended left, with their times, the latest first."""
         files = (f for f in self._folder.glob(f"*/{_WORK}") if f.parent not in self._ours)
-        dated = sorted(((file.stat().st_mtime, file.parent) for file in files), reverse=True)
+        left = (file for file in files if not _inUse(file.parent))
+        dated = sorted(((file.stat().st_mtime, file.parent) for file in left), reverse=True)
         return [
             (folder, time.strftime("%Y-%m-%d %H:%M", time.localtime(at))) for at, folder in dated
         ]
@@ -121,8 +123,15 @@ class Autosave:
     def _write(self, path: Path, value: Snapshot | Image) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
+        if path.parent not in self._locks:
+            self._locks[path.parent] = _lock(path.parent)
         with whole_file(path, overwrite=True) as temporary:
             temporary.write_bytes(_CODEC.dumps(value))
+
+    def _delete(self, folder: Path) -> None:
+        if lock := self._locks.pop(folder, None):
+            lock.release()
+        shutil.rmtree(folder, ignore_errors=True)
 
     def _reportFailures(self) -> None:
         while self._writes and self._writes[0].done():
@@ -131,3 +140,20 @@ class Autosave:
                 self._say(_("Autosave failed; the disk may be full. Save the scene yourself."))
                 for copy in self._copies.values():
                     copy.held = ()
+
+
+def _lock(folder: Path) -> Any:
+    """Held while this Slicer lives. Raises TimeoutError if another holds it."""
+    from filelock import FileLock  # The panel must open before anything is installed.
+
+    lock = FileLock(folder / "lock", timeout=0)
+    lock.acquire()
+    return lock
+
+
+def _inUse(folder: Path) -> bool:
+    try:
+        _lock(folder).release()
+    except TimeoutError:
+        return True
+    return False

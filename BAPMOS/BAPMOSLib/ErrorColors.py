@@ -15,7 +15,7 @@ from BAPMOSLib.Translation import tr as _
 MISSED, ADDED = (31, 143, 255), (255, 122, 0)
 _MEASURED = (MISSED, (244, 244, 244), ADDED)
 _PREDICTED = ((53, 95, 141), (33, 145, 140), (68, 191, 112), (189, 223, 38), (253, 231, 37))
-_LIMITS = {"mm": 3.0, "px": 10.0, "rank": 1.0}
+_LIMITS = {"mm": 6.0, "px": 18.0, "rank": 1.0}
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Scale:
 
     @property
     def notable(self) -> float:
-        """A millimetre, or the worst fifth of a ranking."""
-        return 0.8 if self.unit == "rank" else _LIMITS[self.unit] / 3
+        """A quarter of the scale, or the worst fifth of a ranking."""
+        return 0.8 if self.unit == "rank" else _LIMITS[self.unit] / 4
 
     @property
     def title(self) -> str:

@@ -1,5 +1,6 @@
 """Whole volumes: when the user asks, and again in the background after each correction."""
 
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,9 @@ from bapmos.worker.sparse import Patch, SparseMask
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import CaseState, OrganState
 from BAPMOSLib.Translation import tr as _
+
+_SHOW_SECONDS = 0.3
+"""Rendering every slice as it arrives would take the processor from the model."""
 
 
 @dataclass
@@ -67,6 +71,8 @@ class Filling:
         """Show the slices that have arrived; once the user has `paused`, let neighbours follow."""
         run = self._run
         if run and run.arrived:
+            if time.monotonic() - self._case.changedAt < _SHOW_SECONDS:
+                return
             arrived, run.arrived = run.arrived, {}
             self._change(run, lambda organ: organ.withAutomatic(arrived.get(organ.segmentId, {})))
         elif run and not self.progress and not _follows(self._stale(), run.organs[0]):

@@ -19,7 +19,6 @@ from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import OrganState
 from BAPMOSLib.Organs import sameOrgan
 from BAPMOSLib.Segments import Segments
-from BAPMOSLib.Volumes import Node
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Inspector:
         self.showErrors = True
         self._findings: dict[str, Finding] = {}
         self._asked: tuple[Ticket, str, tuple] | None = None
-        self._reader: tuple[Node, Segments] | None = None
+        self._reader: tuple[tuple, Segments] | None = None
         self._reference: Contours | None = None
         self._visited: set[Place] = set()
 
@@ -115,11 +114,11 @@ class Inspector:
         if not node:
             self._reader = self._reference = None
         else:
-            if not self._reader or self._reader[0] != node or (before and before.grid != case.grid):
-                self._reader = (
-                    node,
-                    Segments(node, case.volume, case.grid.shape, case.empty.axis_ijk),
-                )
+            transform = node.GetParentTransformNode()
+            placed = node, case.grid, transform.GetTransformToWorldMTime() if transform else 0
+            if not self._reader or self._reader[0] != placed:
+                reader = Segments(node, case.volume, case.grid.shape, case.empty.axis_ijk)
+                self._reader = placed, reader
             segments = [segment for segment in self._reader[1].read() if segment.mask.count]
             organs, masks = [], {}
             for organ in case.state.organs:

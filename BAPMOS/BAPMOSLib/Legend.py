@@ -54,7 +54,7 @@ class Legend:
             table.SetTable(numpy_to_vtk(np.pad(colors, [(0, 0), (0, 1)], constant_values=255), 1))
             table.SetRange(scale.range)
             self._bar.SetLookupTable(table)
-            self._bar.SetNumberOfLabels({"rank": 0, "px": 3}.get(scale.unit, 4 - scale.measured))
+            self._bar.SetNumberOfLabels(0 if scale.unit == "rank" else 4 + scale.measured)
             right, top = viewSize[0] - _MARGIN, viewSize[1] - _MARGIN
             self._bar.GetPositionCoordinate().SetValue(right - _WIDTH, top - _HEIGHT - 15)
             self._title.SetInput(scale.title)

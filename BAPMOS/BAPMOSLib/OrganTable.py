@@ -2,15 +2,17 @@
 
 import html
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import qt
 from slicer.i18n import tr as _
 
-from bapmos.prompts.arms import Arm
+from bapmos.organs import Color
+from bapmos.prompts.arms import Preference
 from BAPMOSLib import Wording
-from BAPMOSLib.CaseState import OrganState
+from BAPMOSLib.CaseState import OrganState, Review
 from BAPMOSLib.Work import Work
 
 _ROWS_SHOWN = 8
@@ -27,6 +29,48 @@ class Column(IntEnum):
     REVIEW = 7
 
 
+@dataclass(frozen=True)
+class _Row:
+    visible: bool
+    locked: bool
+    color: Color
+    name: str
+    preference: Preference | None
+    volume_cc: str
+    review: Review
+    keyCount: int
+
+    @classmethod
+    def of(cls, work: Work, organ: OrganState) -> "_Row":
+        preference = work.model[1].preferences.get(organ.organ.name) if work.model else None
+        volume = work.case.volume_cc(organ)
+        return cls(
+            work.case.isVisible(organ),
+            organ.locked,
+            organ.color,
+            organ.name,
+            preference,
+            f"{volume:.1f}" if volume else "",
+            organ.review,
+            len(organ.keys),
+        )
+
+    def cells(self) -> tuple[tuple[Any, str], ...]:
+        """Each column's content and tool tip."""
+        arm = Wording.arm(self.preference.arm) if self.preference else ""
+        scores = Wording.armScores(self.preference) if self.preference else []
+        return (
+            (self.visible, _("Show or hide")),
+            (self.locked, _("Lock or unlock")),
+            (self.color, _("Double-click to change the colour")),
+            (self.name, _("{name}: double-click to rename").format(name=self.name)),
+            (arm, _("The prompt that Suggest places")),
+            (" ".join(scores), ""),
+            (self.volume_cc, ""),
+            (Wording.review(self.review), _("Key slices: {count}").format(count=self.keyCount)),
+        )
+
+
 class OrganTable:
     """Calls `onClicked` and `onDoubleClicked` with a segment's ID and the column."""
 
@@ -37,7 +81,7 @@ class OrganTable:
         onDoubleClicked: Callable[[str, Column], None],
     ) -> None:
         self._table = table
-        self._rows: list[tuple] = []
+        self._rows: list[_Row] = []
         self._ids: list[str] = []
         labels = ["", "", "", _("Organ"), _("Prompt"), _("Box, point, both"), _("cc"), _("Review")]
         table.columnCount = len(Column)
@@ -68,13 +112,12 @@ class OrganTable:
     def show(self, work: Work | None, selectedId: str) -> None:
         table = self._table
         organs = work.case.state.organs if work else ()
-        rows = [_cells(work, organ) for organ in organs] if work else []
+        rows = [_Row.of(work, organ) for organ in organs] if work else []
         self._ids = [organ.segmentId for organ in organs]
         table.rowCount = len(rows)
         for number, row in enumerate(rows):
-            before = self._rows[number] if number < len(self._rows) else [None] * len(row)
-            for column, cell, old in zip(Column, row, before, strict=True):
-                if cell != old:
+            if [row] != self._rows[number : number + 1]:
+                for column, cell in zip(Column, row.cells(), strict=True):
                     table.setItem(number, column, _item(column, *cell))
         self._rows = rows
         if selectedId in self._ids:
@@ -85,24 +128,6 @@ class OrganTable:
         table.setFixedHeight(table.horizontalHeader().sizeHint.height() + shown + 4)
 
 
-def _cells(work: Work, organ: OrganState) -> tuple[tuple, ...]:
-    """Each column's content and tool tip."""
-    preference = work.model[1].preferences.get(organ.organ.name) if work.model else None
-    scores = Wording.armScores(preference) if preference else []
-    volume = work.case.volume_cc(organ)
-    eye = "SlicerVisible" if work.case.isVisible(organ) else "SlicerInvisible"
-    return (
-        (f":/Icons/Small/{eye}.png", _("Show or hide")),
-        (organ.locked, _("Lock or unlock")),
-        (organ.color, _("Double-click to change the colour")),
-        (organ.name, _("{name}: double-click to rename").format(name=organ.name)),
-        (Wording.arm(preference.arm) if preference else "", _("The prompt that Suggest places")),
-        (" ".join(scores), ", ".join(map("{} {}".format, map(Wording.arm, Arm), scores))),
-        (f"{volume:.1f}" if volume else "", ""),
-        (Wording.review(organ), _("Key slices: {count}").format(count=len(organ.keys))),
-    )
-
-
 def _item(column: Column, content: Any, tip: str) -> qt.QTableWidgetItem:
     item = qt.QTableWidgetItem()
     if column is Column.COLOR:
@@ -111,7 +136,7 @@ def _item(column: Column, content: Any, tip: str) -> qt.QTableWidgetItem:
         icon = qt.QIcon(f":/Icons/Medium/Slicer{'Lock' if content else 'Unlock'}.png")
         item.setIcon(icon if content else qt.QIcon(icon.pixmap(32, 32, qt.QIcon.Disabled)))
     elif column is Column.VISIBLE:
-        item.setIcon(qt.QIcon(content))
+        item.setIcon(qt.QIcon(f":/Icons/Small/Slicer{'Visible' if content else 'Invisible'}.png"))
     else:
         item.setText(content)
     if column is Column.VOLUME:

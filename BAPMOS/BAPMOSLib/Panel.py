@@ -14,6 +14,7 @@ from bapmos.errors import explain
 from bapmos.progress import Progress
 from BAPMOSLib import Wording
 from BAPMOSLib.CaseSection import CaseSection
+from BAPMOSLib.CaseState import CaseState
 from BAPMOSLib.Commands import Commands
 from BAPMOSLib.HandEditor import HandEditor
 from BAPMOSLib.Keys import Keys
@@ -41,6 +42,7 @@ class Panel(VTKObservationMixin):
         self._parameterNode = parameterNode
         self.parameters: Any = None
         self._entered = self._applying = False
+        self._drawnState: CaseState | None = None
         self._avoidable: list[tuple[str, str]] = []
         data = Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.AppLocalDataLocation))
         self.workspace = Workspace(WorkerProcess, data / "BAPMOS" / "Unsaved")
@@ -172,6 +174,11 @@ class Panel(VTKObservationMixin):
             self._showProgress()
 
     def _showSoon(self) -> None:
+        # New contours are about to be rendered, and must not appear under their old overlay.
+        state = self.workspace.work.case.state if self.workspace.work else None
+        if state is not self._drawnState:
+            self._drawnState = state
+            self.views.draw()
         self._showTimer.start(0)
 
     def _show(self) -> None:

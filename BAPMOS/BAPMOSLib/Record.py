@@ -30,7 +30,11 @@ def writeRecord(node: Node, state: CaseState) -> None:
     record = Record(CaseState(tuple(bare)), tuple(o.mask.checksums for o in state.organs))
     text = base64.b64encode(zlib.compress(_CODEC.dumps(record), 1)).decode()
     if text != node.GetAttribute(_ATTRIBUTE):
+        # Nothing shows the record, and an event would have every view and tree update itself.
+        wasDisabled = node.GetDisableModifiedEvent()
+        node.SetDisableModifiedEvent(True)
         node.SetAttribute(_ATTRIBUTE, text)
+        node.SetDisableModifiedEvent(wasDisabled)
         node.StorableModified()  # so that Slicer asks before closing
 
 

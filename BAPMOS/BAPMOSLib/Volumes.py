@@ -49,7 +49,8 @@ def gridOf(volume: Node, ijk_to_ras: np.ndarray, size_ijk: Index) -> Grid:
     value, or once the engine's reader or the user has vouched for it.
     """
     matrix = _RAS_TO_LPS @ ijk_to_ras
-    steps = np.linalg.norm(matrix[:3, :3], axis=0).round(9)
+    lengths = np.linalg.norm(matrix[:3, :3], axis=0)
+    steps = lengths.round(9)  # A rotation must not change them.
     unknown = volume.GetAttribute(_UNKNOWN_AXES) or ("IJK" if (steps == 1).all() else "")
     i, j, k = (
         None if step == 1 and axis in unknown else step
@@ -59,7 +60,7 @@ def gridOf(volume: Node, ijk_to_ras: np.ndarray, size_ijk: Index) -> Grid:
         size_ijk,
         (i, j, k),
         tuple(matrix[:3, 3].tolist()),
-        tuple((matrix[:3, :3] / steps).ravel().tolist()),
+        tuple((matrix[:3, :3] / lengths).ravel().tolist()),
         stack=k is None and bool(volume.GetAttribute(_STACK)),
     )
 

@@ -1,8 +1,7 @@
 """What the panel says about the work."""
 
-from bapmos.prompts.arms import Arm
-from bapmos.segmenting.results import Preference
-from BAPMOSLib.CaseState import OrganState, Review
+from bapmos.prompts.arms import Arm, Preference
+from BAPMOSLib.CaseState import Review
 from BAPMOSLib.Translation import tr as _
 from BAPMOSLib.Work import Work
 
@@ -41,13 +40,13 @@ def nextStep(work: Work | None) -> str:
     return _("Click adds, Ctrl+click removes. Check the doubts, then Accept.")
 
 
-def review(organ: OrganState) -> str:
+def review(state: Review) -> str:
     return {
         Review.EMPTY: "",
         Review.SUGGESTED: _("Suggested"),
         Review.EDITED: _("Edited"),
         Review.ACCEPTED: _("Accepted"),
-    }[organ.review]
+    }[state]
 
 
 def arm(which: Arm) -> str:

@@ -46,7 +46,7 @@ class Work:
         self.inspector = Inspector(case, client, say)
         self.surfaces = Surfaces(case, self.inspector)
         self.opened: Opened | None = None
-        self.failed = False
+        self.failed = self._encodeAsked = False
         self.encoding: Encoded | None = Encoded(0, len(case.empty.patches))
         client.send(Open(case.model, case.image), self._onOpened, self._onFailed, self._onEncoding)
 
@@ -149,11 +149,18 @@ class Work:
 
     def _onOpened(self, opened: Opened) -> None:
         self.opened = opened
-        self._client.send(Encode(), self._onEncoding, self._onFailed)
+        self._onEncoding(self.encoding)
         self.case.onChanged()
 
     def _onEncoding(self, count: Encoded | None) -> None:
         self.encoding = count if count and count.done < count.total else None
+        # A worker that was started again has to catch up, though an earlier one had finished.
+        if self.encoding and not self._encodeAsked:
+            self._encodeAsked = True
+            self._client.send(Encode(), self._onEncoded, self._onFailed)
+
+    def _onEncoded(self, _nothing: None) -> None:
+        self.encoding, self._encodeAsked = None, False
 
     def _onFailed(self, message: str) -> None:
         self.encoding, self.failed = None, not self.opened

@@ -14,7 +14,7 @@ from BAPMOSLib.CaseState import Growth, Review
 from BAPMOSLib.ErrorColors import Scale
 from BAPMOSLib.Strokes import Strokes
 from BAPMOSLib.Workspace import addReference
-from support.scene import corners_around, dice, edit_by_hand
+from support.scene import corners_around, dice, edit_by_hand, put_under
 
 
 def test_the_volume_fills_in_as_it_goes_and_is_one_step(clinic):
@@ -150,6 +150,9 @@ def test_error_is_predicted_until_there_is_a_reference_and_is_never_stale(clinic
     assert not inspector.inspections()
     clinic.settle(inspector=True)
     assert inspector.inspections()[0][1].measurement.dice == 1
+    put_under(clinic.case.reference, np.eye(4) + 4 * np.eye(4, k=3))
+    clinic.settle(inspector=True)
+    assert 0.7 < inspector.inspections()[0][1].measurement.dice < 0.95
     clinic.paint(truth)
     assert not drawn_colors(clinic, k)
     assert not model.GetDisplayNode().GetScalarVisibility()

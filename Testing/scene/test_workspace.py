@@ -76,6 +76,7 @@ def test_the_case_goes_on_when_the_worker_is_killed_in_mid_request(clinic):
     assert clinic.organ("Rectum").keys
     assert clinic.organ("Bladder").filled
     assert dice(clinic.mask(), clinic.truth["Prostate"]) > 0.7
+    clinic.run_until(lambda: not clinic.work.encoding)
 
 
 def test_a_reopened_scene_goes_on_where_it_stopped(clinic, scene, tmp_path):
@@ -108,14 +109,14 @@ def test_autosave_recovers_a_crash_and_is_cleared_by_saving_or_closing(
         if workspace.work:
             workspace.autosave.tick(clinic.case, time.monotonic() + later * INTERVAL_SECONDS)
         workspace.autosave.flush()
-        return [folder for folder, _time in Autosave(unsaved, print).abandoned()]
+        return list(unsaved.glob("*"))
 
     clinic.open(*phantom)
     put_under(clinic.case.volume, np.diag([2, 2, 1, 1]))
     clinic.paint(clinic.truth["Prostate"])
     clinic.work.accept([clinic.organ().segmentId])
     (copy,) = copies(later=2)
-    assert not workspace.autosave.abandoned()
+    assert not Autosave(unsaved, print).abandoned(), "a second Slicer must leave it alone"
     assert os.name == "nt" or copy.stat().st_mode & 0o077 == 0
     shutil.copytree(copy, crashed)
     state, grid = clinic.case.state, clinic.case.grid
@@ -126,7 +127,9 @@ def test_autosave_recovers_a_crash_and_is_cleared_by_saving_or_closing(
     scene.Clear()
     assert not copies()
 
-    workspace.recover(crashed.rename(unsaved / "crashed"), clinic.select)
+    crashed.rename(unsaved / "crashed")
+    ((found, _time),) = workspace.autosave.abandoned()
+    workspace.recover(found, clinic.select)
     assert (clinic.case.state, clinic.case.grid) == (state, grid)
     assert (clinic.mask() == clinic.truth["Prostate"]).all()
     assert copies() == [unsaved / "crashed"]

@@ -145,6 +145,8 @@ class Client:
         hopeless = [ticket for ticket in self._pending.values() if ticket.crashes > _RESTARTS]
         for ticket in hopeless:
             del self._pending[ticket.number]
+        if self._open in hopeless:
+            self._open = None
         if self._pending:
             self._start()
         for ticket in hopeless:

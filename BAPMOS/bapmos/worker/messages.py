@@ -15,9 +15,9 @@ from bapmos.geometry.orientation import Orientation
 from bapmos.metrics.error_map import ErrorMap, Place
 from bapmos.organs import Organ
 from bapmos.progress import Progress
-from bapmos.prompts.arms import Arm
+from bapmos.prompts.arms import Arm, Preference
 from bapmos.prompts.drawn import Box, Contour, Point, Prompt
-from bapmos.segmenting.results import Preference, Suggestion
+from bapmos.segmenting.results import Suggestion
 from bapmos.worker.sparse import Patch, SparseMask
 from bapmos.worker.wire import Codec
 

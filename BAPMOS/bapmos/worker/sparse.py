@@ -72,7 +72,7 @@ class SparseMask:
         k, j, i = mask.shape
         return cls((k, j, i), axis_ijk, tuple(map(Patch.of, np.moveaxis(mask, 2 - axis_ijk, 0))))
 
-    @property
+    @cached_property
     def count(self) -> int:
         """The number of voxels."""
         return sum(patch.count for patch in self.patches if patch)
@@ -82,7 +82,7 @@ class SparseMask:
         """The slices that are not empty."""
         return [index for index, patch in enumerate(self.patches) if patch]
 
-    @property
+    @cached_property
     def checksums(self) -> tuple[int, ...]:
         """One for each slice."""
         return tuple(patch.checksum if patch else 0 for patch in self.patches)
@@ -93,6 +93,8 @@ class SparseMask:
 
     def differences(self, other: "SparseMask") -> list[int]:
         """The slices on which the two differ."""
+        if other is self:
+            return []
         pairs = enumerate(zip(self.patches, other.patches, strict=True))
         return [index for index, (mine, its) in pairs if mine is not its and mine != its]
 
