@@ -73,7 +73,7 @@ def test_few_patients_get_folds_and_a_model_from_all_of_them(slices, uninterrupt
     assert sorted(n for fold in folds for n in fold.watch) == [0, 1, 2, 3]
     assert all(set(fold.learn) == {0, 1, 2, 3} - set(fold.watch) for fold in folds)
     card = bapmos.read_card(uninterrupted)
-    assert (card.scored_on, card.locator.networks) == ("4 cross-validated patients", 3)
+    assert (card.scored_on, card.locator.networks) == ("4 cross-validated patients", 4)
     assert set(card.scores) == {"exact", "imprecise", "none"}
 
 

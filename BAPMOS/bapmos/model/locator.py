@@ -26,7 +26,7 @@ class Located:
 
 
 class Locator(nn.Module):
-    """One network, or one for each fold, each shown a few views of the image."""
+    """Networks that each see a few views of the image. The first has half of the votes."""
 
     def __init__(self, spec: LocatorSpec, networks: Sequence[UNet]) -> None:
         super().__init__()
@@ -64,6 +64,7 @@ class Locator(nn.Module):
         opinions = torch.stack(answers)
         # Averaging the networks' probabilities turns their disagreement into doubt.
         votes = torch.ones_like(opinions[:, 0, :, :1, :1, :1])
+        votes[0] = max(1, len(votes) - 1)
         for member, organ in self.spec.unlearned:
             votes[member, organ] = 0
         votes /= votes.sum(0).clamp_min(1)

@@ -25,7 +25,7 @@ _AGREEMENT = (0.25, 0.5)
 class Request:
     """One organ on one slice, to be contoured within about `box` from `prompt`.
 
-    `rough` is the locator's answer on this slice, and `shape` a rough mask fitted to the box.
+    `rough` is the locator's answer on this slice.
     `guided` runs from 0, for a box that the locator made, to 1 for the user's. The contour
     never passes a `firm` box.
     """
@@ -35,7 +35,6 @@ class Request:
     prompt: SlicePrompt
     box: Rect
     rough: Rough | None = None
-    shape: Rough | None = None
     guided: float = 1.0
     firm: bool = False
 
@@ -80,14 +79,15 @@ def features(
     (row, column), (height, width) = request.box.centre.tolist(), request.box.size.tolist()
     down, across = np.abs(rows[:, None] - row) / height * 2, np.abs(columns - column) / width * 2
 
-    def sampled(rough: Rough | None) -> np.ndarray:
-        assert rough is not None
+    def located(fitted: bool) -> np.ndarray:
+        assert request.rough is not None
+        rough = request.rough.moved(request.box) if fitted else request.rough
         return rough.field.at(rows, columns)
 
     kinds = {
         "decoder": lambda: decoded.at(rows, columns),
-        "locator": lambda: sampled(request.rough),
-        "shape": lambda: sampled(request.shape or request.rough),
+        "locator": lambda: located(fitted=False),
+        "shape": lambda: located(fitted=True),
         "ellipse": lambda: 12 * (1 - np.sqrt(down**2 + across**2)),
         "box": lambda: 24 * (1 - np.maximum(down, across)),
         "bias": lambda: np.ones((len(rows), len(columns)), np.float32),

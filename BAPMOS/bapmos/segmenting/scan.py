@@ -14,7 +14,6 @@ from bapmos.model.frame import Frame, shrink
 from bapmos.model.locator import Located, layers_of
 from bapmos.model.site_model import SiteModel
 from bapmos.progress import Pause, carry_on
-from bapmos.prompts.arms import Arm
 from bapmos.prompts.geometry import SlicePrompt, make_prompt
 from bapmos.segmenting.evidence import STOCK_BLEND, Request, blended
 from bapmos.segmenting.rough import Rough, on_slices, rough_slices
@@ -95,18 +94,15 @@ class Scan:
 
     def drawn(self, organ: str, index: int, box: Rect) -> Request:
         """The request for a box that the user drew."""
-        rough = self.rough(organ, index)
-        return Request(organ, index, SlicePrompt(box), box, rough, rough and rough.moved(box))
+        return Request(organ, index, SlicePrompt(box), box, self.rough(organ, index))
 
     def suggested(self, organ: str, index: int, shape: Rough, guided: float = 0.0) -> Request:
         """The request whose prompt is the policy's preferred one, made from the mask `shape`."""
         assert self.model.card is not None
         arm = self.model.card.preferences[organ].arm
-        if guided > 0.5 and arm is Arm.POINT:
-            arm = Arm.BOTH
         rng = np.random.default_rng([self._numbers[organ], index])
         prompt = make_prompt(shape.mask, arm, self.model.card.ring, rng)
-        return Request(organ, index, prompt, shape.box, self.rough(organ, index), shape, guided)
+        return Request(organ, index, prompt, shape.box, self.rough(organ, index), guided)
 
     def rough(self, organ: str, index: int, pause: Pause = carry_on) -> Rough | None:
         """The locator's answer on a slice, or None where it does not find the organ."""

@@ -1,6 +1,7 @@
 """One organ through a whole volume."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -13,14 +14,16 @@ from bapmos.progress import Pause
 from bapmos.prompts.geometry import Click
 from bapmos.segmenting.evidence import Request
 from bapmos.segmenting.guidance import Guidance, Span
+from bapmos.segmenting.planning import plan_track
 from bapmos.segmenting.scan import Scan
 from bapmos.segmenting.slices import contour_slices, draw
-from bapmos.segmenting.track import Track, fading, plan_track
+from bapmos.segmenting.track import Track, fading
 
 # Logits are smoothed along K over this share of the organ's radius.
 _SMOOTHING = 0.1
 _OUTSIDE = -4.0
 _BATCH = 8
+_PASSES = 2
 
 OnSlice = Callable[[int, np.ndarray, float], None]
 """Takes a slice's index, its provisional mask, and the share of the organ that is done."""
@@ -45,20 +48,29 @@ def contour_volume(
     scan: Scan, organ: Organ, guidance: Guidance, pause: Pause, on_slice: OnSlice
 ) -> np.ndarray:
     """The organ's mask [K, J, I]: exact on key slices, and smooth between them."""
-    name = organ.name
+    name, spans = organ.name, guidance.spans
     located = {k: r.box for k in range(scan.count) if (r := scan.rough(name, k, pause))}
 
     def keyed(steps: Mapping[int, list]) -> dict[int, np.ndarray]:
         found = contour_slices(scan, {(name, k): listed for k, listed in steps.items()}, pause)
         return {k: mask for (_, k), mask in found.items()}
 
+    def report(passes: int, index: int, mask: np.ndarray, share: float) -> None:
+        on_slice(index, mask, (passes + share) / _PASSES)
+
     def solve(keys: Mapping[int, np.ndarray]) -> np.ndarray:
         boxes = {k: Rect.around(mask) if mask.any() else None for k, mask in keys.items()}
-        track = plan_track(located, boxes, guidance.spans, organ.open_ended, scan.steps, scan.count)
-        masks = np.zeros(scan.grid.shape, bool)
-        if track is not None:
-            _decode_along(scan, name, track, masks, pause, on_slice)
-        _impose(scan, name, masks, keys, guidance.spans, track.reach(scan.steps) if track else 1)
+        masks, prior, track = np.zeros(scan.grid.shape, bool), located, None
+        # The first pass pulls the boxes towards the image's edges, so a second starts from it.
+        for done in range(_PASSES):
+            planned = plan_track(prior, boxes, spans, organ.open_ended, scan.steps, scan.count)
+            if planned is None:
+                break
+            track = planned if track is None else planned.guided_as(track)
+            masks[:] = False
+            _decode_along(scan, name, track, masks, pause, partial(report, done))
+            prior = {k: Rect.around(mask) for k, mask in enumerate(masks) if mask.any()}
+        _impose(scan, name, masks, keys, spans, track.reach(scan.steps) if track else 1)
         return masks
 
     # Clicks on a slice with no box correct what the rest gives there, if the rest gives anything.
@@ -66,13 +78,11 @@ def contour_volume(
     keys = keyed({k: steps for k, steps in guidance.slices.items() if k not in clicked})
     if not clicked:
         return solve(keys)
-    if keys or guidance.spans:
+    if keys or spans:
         first = solve(keys)
         clicked = {k: [first[k], *steps] for k, steps in clicked.items()}
     # Negative clicks alone, on a slice where nothing was found, do not say that it is empty.
-    found = {
-        k: m for k, m in keyed(clicked).items() if m.any() or located or keys or guidance.spans
-    }
+    found = {k: m for k, m in keyed(clicked).items() if m.any() or located or keys or spans}
     return solve(keys | found) if found else np.zeros(scan.grid.shape, bool)
 
 
@@ -103,11 +113,10 @@ def _decode_along(
 
 def _request(scan: Scan, organ: str, track: Track, n: int) -> Request:
     index = track.first + n
-    box = track.box(index)
-    source = None if track.sources is None else scan.rough(organ, int(track.sources[n]))
-    if source is None:
+    box, rough, guided = track.box(index), scan.rough(organ, index), float(track.guided[n])
+    if rough is None or guided > 0.5:
         return scan.drawn(organ, index, box)
-    return scan.suggested(organ, index, source.moved(box), float(track.guided[n]))
+    return scan.suggested(organ, index, rough.moved(box), guided)
 
 
 def _impose(

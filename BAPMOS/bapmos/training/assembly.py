@@ -9,13 +9,14 @@ from bapmos.geometry.orientation import canonical_image, canonical_segmentation
 from bapmos.metrics.evaluation import evaluate
 from bapmos.model.card import ModelCard
 from bapmos.model.decoder import Decoder
+from bapmos.model.locator import Locator
 from bapmos.model.site_model import SiteModel
 from bapmos.progress import Reporter, counted
 from bapmos.segmenting.session import Session
 from bapmos.training.blending import Sample, blend_samples, fit_blend
 from bapmos.training.calibration import Observation, fit_error_model, observe
 from bapmos.training.corpus import Corpus
-from bapmos.training.fitting import Fitted, joined
+from bapmos.training.fitting import Fitted
 from bapmos.training.loop import step_rng
 from bapmos.training.scoring import PROMPT_KINDS, PromptKind, Scores, by_organ, segment_with
 
@@ -41,7 +42,9 @@ class Assembler:
             samples += [sample for sample in found if sample.organ in learned]
         return replace(card, blends={n: fit_blend(n, samples, b) for n, b in card.blends.items()})
 
-    def finished(self, card: ModelCard, tests: Sequence[Case]) -> SiteModel:
+    def finished(
+        self, card: ModelCard, decoder: Decoder, locator: Locator | None, tests: Sequence[Case]
+    ) -> SiteModel:
         """The model, calibrated on the held-out cases, and scored on `tests` if there are any."""
         kinds = [kind for kind in PROMPT_KINDS if kind != "none" or card.has_locator]
         calibrated = {"none": "suggested", "imprecise": "drawn"}
@@ -55,8 +58,6 @@ class Assembler:
                 if kind in calibrated and (seen := observe(session.scan, found, reference)):
                     observations.setdefault(calibrated[kind], []).extend(seen)
         card = replace(card, errors={k: fit_error_model(seen) for k, seen in observations.items()})
-        decoder = Decoder(self.corpus.embedder.backbone.sam, len(card.organs))
-        locator = joined(self.fits, decoder.to(self.corpus.embedder.device.torch_device))
         model = SiteModel(
             decoder, replace(card, locator=locator.spec if locator else None), locator
         )

@@ -1,5 +1,6 @@
 """Trains one fold's networks, and joins several folds' into one model."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -8,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bapmos.model.card import LocatorSpec
 from bapmos.model.decoder import Decoder
 from bapmos.model.locator import Locator, embedding_cells
 from bapmos.policy.base import Policy
@@ -29,6 +29,7 @@ from bapmos.training.validation import Validation
 _VALIDATION_SLICES = 120
 # A step on two volumes teaches, and costs, about as much as this many steps on slices.
 _VOLUME_STEP = 2
+_FEW_PATIENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +55,17 @@ class Fitter:
 
     def fit(self, number: int) -> Fitted:
         """Train the numbered fold: its locator first, whose prompts then reward the bandit."""
-        fold, settings = self.folds[number], self._fold_settings
-        seed = settings.seed + 1000 * number
-        label = f", fold {number + 1} of {len(self.folds)}" if len(self.folds) > 1 else ""
-        locator = None
-        if settings.locator_steps:
-            locating = self._locator_trainer(fold, seed)
-            stage = f"Training the locator{label}"
-            self.checkpoints.run(f"locator-{number}", locating, stage, self.report)
-            unseen = set(range(len(self.corpus.organs))) - self.corpus.present(fold.learn)
-            spec = replace(locating.spec, unlearned=tuple((0, organ) for organ in sorted(unseen)))
-            locator = Locator(spec, [locating.network])
+        fold, settings, count = self.folds[number], self.settings, len(self.folds)
+        seed, label = settings.seed + 1000 * number, ""
+        if count > 1:
+            # The folds are joined in the end, so they share the work.
+            label = f", fold {number + 1} of {count}"
+            settings = replace(
+                settings,
+                decoder_steps=-(-settings.decoder_steps // count),
+                locator_steps=-(-settings.locator_steps // 2),
+            )
+        locator = self._locator(number, fold.learn, settings.locator_steps, label)
         watched = self._watched(fold)
         roughs = self._roughs(locator, watched) if locator and settings.realistic else {}
         validation = Validation(self.corpus, watched, roughs, settings)
@@ -87,26 +88,33 @@ class Fitter:
         trainer.policy.restore(trainer.best["policy"])
         return Fitted(fold, trainer.decoder, locator, trainer.policy, record)
 
-    @property
-    def _fold_settings(self) -> Settings:
-        """Folds have few patients each and end up averaged, so each trains for half as long."""
-        if len(self.folds) == 1:
-            return self.settings
-        return replace(
-            self.settings,
-            decoder_steps=-(-self.settings.decoder_steps // 2),
-            locator_steps=-(-self.settings.locator_steps // 2),
-        )
+    def join(self, fits: Sequence[Fitted]) -> tuple[Decoder, Locator | None]:
+        """Networks that have learned from everyone whom any fold learned from.
 
-    @property
-    def _spec(self) -> LocatorSpec:
-        return self.corpus.locator_spec([fold.learn for fold in self.folds])
+        Decoders tuned from the same start average well. Locators start apart, so the folds' vote
+        beside one more, trained on all their patients.
+        """
+        if len(fits) == 1:
+            return fits[0].decoder, fits[0].locator
+        decoder, states = copy.deepcopy(fits[0].decoder), [f.decoder.state_dict() for f in fits]
+        decoder.load_state_dict({k: torch.stack([s[k] for s in states]).mean(0) for k in states[0]})
+        everyone = sorted({case for fold in self.folds for case in fold.learn})
+        whole = self._locator(len(fits), everyone, self.settings.locator_steps, " on everyone")
+        if whole is None:
+            return decoder, None
+        locators = [whole, *(fit.locator for fit in fits if fit.locator is not None)]
+        unlearned = tuple((n, o) for n, each in enumerate(locators) for _, o in each.spec.unlearned)
+        spec = replace(whole.spec, networks=len(locators), unlearned=unlearned)
+        return decoder, Locator(spec, [locator.members[0] for locator in locators])
 
-    def _locator_trainer(self, fold: Fold, seed: int) -> LocatorTrainer:
-        corpus, spec, steps = self.corpus, self._spec, self._fold_settings.locator_steps
-        examples = [example for copies in corpus.of_cases(fold.learn) for example in copies]
+    def _locator(self, number: int, cases: Sequence[int], steps: int, label: str) -> Locator | None:
+        if not steps:
+            return None
+        corpus = self.corpus
+        spec = corpus.locator_spec([fold.learn for fold in self.folds])
+        examples = [example for copies in corpus.of_cases(cases) for example in copies]
         if spec.volumetric:
-            thumbnails = [corpus.volumes[n] for n in fold.learn if n in corpus.volumes]
+            thumbnails = [corpus.volumes[n] for n in cases if n in corpus.volumes]
             steps = -(-steps // _VOLUME_STEP)
         else:
             thumbnails = [slice_thumbnail(example) for example in examples]
@@ -115,8 +123,13 @@ class Fitter:
             embeddings = corpus.embed([examples[n] for n in numbers])
             return torch.stack([embedding_cells(embedding, spec) for embedding in embeddings])
 
-        device = corpus.embedder.device.torch_device
-        return LocatorTrainer(spec, corpus.organs, thumbnails, embed, steps, seed, device)
+        seed, device = self.settings.seed + 1000 * number, corpus.embedder.device.torch_device
+        few = len({corpus.cases[n].patient for n in cases}) < _FEW_PATIENTS
+        trainer = LocatorTrainer(spec, corpus.organs, thumbnails, embed, steps, seed, device, few)
+        stage = f"Training the locator{label}"
+        self.checkpoints.run(f"locator-{number}", trainer, stage, self.report)
+        unseen = sorted(set(range(len(corpus.organs))) - corpus.present(cases))
+        return Locator(replace(spec, unlearned=tuple((0, o) for o in unseen)), [trainer.network])
 
     def _watched(self, fold: Fold) -> list[Example]:
         examples = [copies[0] for copies in self.corpus.of_cases(fold.watch)]
@@ -146,21 +159,6 @@ class Fitter:
                 if rough := Rough.of(on_slices(logits[organ], index, count)[0], example.frame, 1):
                     roughs[n, organ] = rough
         return roughs
-
-
-def joined(fits: Sequence[Fitted], decoder: Decoder) -> Locator | None:
-    """Load the mean of the folds' decoders into `decoder`, and return their locators as one.
-
-    Decoders tuned from the same start average well, and the result has learned from everyone.
-    """
-    states = [fit.decoder.state_dict() for fit in fits]
-    decoder.load_state_dict({k: torch.stack([s[k] for s in states]).mean(0) for k in states[0]})
-    locators = [fit.locator for fit in fits if fit.locator is not None]
-    if not locators:
-        return None
-    networks = [network for locator in locators for network in locator.members]
-    unlearned = tuple((n, o) for n, each in enumerate(locators) for _, o in each.spec.unlearned)
-    return Locator(replace(locators[0].spec, networks=len(networks), unlearned=unlearned), networks)
 
 
 def preferences(policies: Sequence[Policy]) -> list[Preference]:

@@ -32,9 +32,10 @@ class LocatorTrainer:
         steps: int,
         seed: int,
         device: torch.device,
+        bold: bool,
     ) -> None:
         self.spec, self._thumbnails, self._embed = spec, thumbnails, embed
-        self._seed, self._device = seed, device
+        self._seed, self._device, self._bold = seed, device, bold
         self.step, self.steps = 0, steps
         rivals = [[a != b and not nested(a, b) for b in organs] for a in organs]
         self._rivals = torch.tensor(rivals, dtype=torch.float32, device=device)
@@ -66,7 +67,7 @@ class LocatorTrainer:
         chosen = rng.choice(count, size, replace=count < size).tolist()
         embeddings = None if volumetric else self._embed(chosen)
         thumbnails = [self._thumbnails[n] for n in chosen]
-        views = draw_views(thumbnails, embeddings, self.spec, rng, self._device)
+        views = draw_views(thumbnails, embeddings, self.spec, rng, self._device, self._bold)
         loss = _loss(
             self.network(standardized(views.slices), views.embeddings), views, self._rivals
         )

@@ -17,7 +17,8 @@ _STRETCH = 0.12
 _SHIFT = 0.14
 _TILT = 0.15
 _BEND = 0.04
-DROPOUT_RATES = (0.1, 0.1, 0.4, 0.4, 1.0)
+_BOLD = 1.7
+_DROPOUT_RATES = (0.1, 0.1, 0.4, 0.4, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +51,18 @@ def draw_views(
     spec: LocatorSpec,
     rng: np.random.Generator,
     device: torch.device,
+    bold: bool,
 ) -> Views:
-    """One view of each thumbnail, and of its embedding [256, m, m] under the same deformation."""
+    """One view of each thumbnail, and of its embedding [256, m, m] under the same deformation.
+
+    `bold` views make up for having few patients, with wider changes of shape and of contrast.
+    """
+    gain = _BOLD if bold else 1.0
     depth = spec.usual_depth if spec.volumetric else 1
     layers = [_layers(thumbnail, depth, rng) for thumbnail in thumbnails]
     planes = torch.tensor(np.stack([p for p, _ in layers]), device=device)
     weights = torch.tensor(np.stack([w for _, w in layers]), device=device)
-    grids = torch.stack([_deformation(t, depth, spec, rng) for t in thumbnails]).to(device)
+    grids = torch.stack([_deformation(t, depth, spec, gain, rng) for t in thumbnails]).to(device)
     grids = grids.flatten(0, 1)
     warped = F.grid_sample(planes.flatten(0, 1), grids.permute(0, 2, 3, 1), align_corners=False)
     warped = warped.view(planes.shape).transpose(1, 2) / 255
@@ -64,12 +70,14 @@ def draw_views(
         coarse = F.adaptive_avg_pool2d(grids, embeddings.shape[-1]).permute(0, 2, 3, 1)
         embeddings = F.grid_sample(embeddings, coarse, padding_mode="border", align_corners=False)
         # Embeddings cannot be augmented as freely as pixels, so the network must not lean on them.
-        rates = rng.choice(DROPOUT_RATES, (len(embeddings), 1, 1, 1))
+        rates = rng.choice(_DROPOUT_RATES, (len(embeddings), 1, 1, 1))
         kept = (rng.random((*embeddings.shape[:2], 1, 1)) > rates).astype(np.float32)
         kept /= np.maximum(1 - rates, 0.1)
         embeddings = embeddings * torch.tensor(kept, device=device)
-    slices = 255 * _relit(warped[:, 0], rng)
-    return Views(slices, embeddings, warped[:, 1:], weights.transpose(1, 2)[..., None, None])
+    slices = _relit(warped[:, 0], rng)
+    if bold:
+        slices = _retextured(slices, warped[:, 1:], rng)
+    return Views(255 * slices, embeddings, warped[:, 1:], weights.transpose(1, 2)[..., None, None])
 
 
 def _layers(
@@ -91,19 +99,19 @@ def _layers(
 
 
 def _deformation(
-    thumbnail: Thumbnail, depth: int, spec: LocatorSpec, rng: np.random.Generator
+    thumbnail: Thumbnail, depth: int, spec: LocatorSpec, gain: float, rng: np.random.Generator
 ) -> Tensor:
     """Where each pixel of the view comes from: [depth, 2, side, side], x then y from -1 to 1."""
     turn = rng.uniform(-_TURN_RADIANS, _TURN_RADIANS)
-    scale = np.exp(rng.uniform(-_ZOOM, _ZOOM) + rng.uniform(-_STRETCH, _STRETCH, 2))
+    scale = np.exp(gain * (rng.uniform(-_ZOOM, _ZOOM) + rng.uniform(-_STRETCH, _STRETCH, 2)))
     scale[0] *= -1 if spec.mirror and rng.random() < 0.5 else 1
     matrix = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * scale
     centre = np.array(thumbnail.content[::-1]) - 1
     knots = np.linspace(-1, 1, 5)
     places = (np.stack(np.meshgrid(knots, knots), -1) * (1 - 1 / spec.side) - centre) @ matrix.T
     along = np.linspace(-1, 1, 3) if depth > 1 else np.zeros(1)
-    places = places + along[:, None, None, None] * rng.uniform(-_TILT, _TILT, 2)
-    places += centre + rng.uniform(-_SHIFT, _SHIFT, 2) + rng.normal(0, _BEND, places.shape)
+    places = places + along[:, None, None, None] * rng.uniform(-_TILT, _TILT, 2) * gain
+    places += centre + rng.uniform(-_SHIFT, _SHIFT, 2) + rng.normal(0, gain * _BEND, places.shape)
     coarse = torch.tensor(places, dtype=torch.float32).permute(0, 3, 1, 2)
     dense = F.interpolate(coarse, spec.side, mode="bilinear", align_corners=True)
     return torch.from_numpy(interpolate(dense.numpy(), np.linspace(0, len(along) - 1, depth), 0))
@@ -122,3 +130,12 @@ def _relit(slices: Tensor, rng: np.random.Generator) -> Tensor:
     grain = random(rng.standard_normal(slices.shape, np.float32))
     grain = 1 + grain * random(rng.uniform(0, 0.1, (count, 1, 1, 1)))
     return (slices.clamp_min(1e-6).log().mul(gamma).exp() * gain * grain).clamp(0, 1)
+
+
+def _retextured(slices: Tensor, targets: Tensor, rng: np.random.Generator) -> Tensor:
+    """Blurred or sharpened, and with each organ brighter or darker against its surroundings."""
+    count, organs = targets.shape[:2]
+    gains = slices.new_tensor(rng.uniform(-0.35, 0.35, (count, organs, 1, 1, 1)))
+    blur = slices.new_tensor(rng.uniform(-1, 1, (count, 1, 1, 1)))
+    slices = slices + blur * (F.avg_pool2d(slices, 3, 1, 1) - slices)
+    return (slices * F.avg_pool2d((targets * gains).sum(1), 5, 1, 2).exp()).clamp(0, 1)

@@ -68,6 +68,7 @@ def train(
     encode_corpus(corpus, learners, settings.copies, progress)
     fitter = Fitter(corpus, folds, settings, checkpoints, progress)
     fits = [fitter.fit(number) for number in range(len(folds))]
+    decoder, locator = fitter.join(fits)
     if not all(fit.record["left_warm_up"] for fit in fits):
         notify("The run ended during the bandit's warm-up. Train longer, or with shorter blocks.")
     card, assembler = (
@@ -76,7 +77,8 @@ def train(
     )
     if settings.realistic:
         card = assembler.blended(card)
-    model = assembler.finished(card, [case for case in data.cases if case.split == "test"])
+    tests = [case for case in data.cases if case.split == "test"]
+    model = assembler.finished(card, decoder, locator, tests)
     model.save(out, overwrite)
     checkpoints.clear()
     assert model.card is not None
