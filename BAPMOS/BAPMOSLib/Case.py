@@ -224,7 +224,13 @@ class Case:
 
     def _show(self) -> None:
         organs = self.state.organs
-        self.segments.write([Segment(o.segmentId, o.name, o.color, o.mask) for o in organs])
-        writeRecord(self.node, self.state)
-        self.changedAt = time.monotonic()
-        self.onChanged()
+        # Or else the views would be rendered after each segment, and without their overlay.
+        application = slicer.modules.segmentations.logic().GetMRMLApplicationLogic()
+        application.PauseRender()
+        try:
+            self.segments.write([Segment(o.segmentId, o.name, o.color, o.mask) for o in organs])
+            writeRecord(self.node, self.state)
+            self.changedAt = time.monotonic()
+            self.onChanged()
+        finally:
+            application.ResumeRender()

@@ -27,9 +27,13 @@ class Demo:
         if modelsIn([self.folder]):
             self._load()
         elif not self.progress:
-            self._onProgress(Progress(_("Making the demo's model, this once"), 0, 0))
+            self._onProgress(Progress(_("Starting"), 0, 0))
             arguments = ["demo", "--out", str(self.folder), "--quick"]
-            self._command = EngineCommand(arguments, self._onProgress, self._onFinished)
+            volume = self._workspace.volume
+            self._command = EngineCommand(
+                arguments, self._onProgress, lambda outcome: self._onFinished(outcome, volume)
+            )
+            self._workspace.say(_("The demo trains its model once, which takes a few minutes."))
             self._command.start()
 
     def cancel(self) -> None:
@@ -43,11 +47,13 @@ class Demo:
     def _onProgress(self, progress: Progress) -> None:
         self.progress = progress
 
-    def _onFinished(self, outcome: Outcome) -> None:
+    def _onFinished(self, outcome: Outcome, volumeAtStart: Node) -> None:
         self.progress = self._command = None
         self._workspace.say(outcome.error or "")
-        if outcome.succeeded:
+        if outcome.succeeded and self._workspace.volume == volumeAtStart:
             self._load()
+        elif outcome.succeeded:  # The user has begun a case meanwhile.
+            self._workspace.say(_("The demo is ready. Press Try the demo to load it."))
 
     def _load(self) -> None:
         def choose(volume: Node) -> None:

@@ -29,6 +29,8 @@ from BAPMOSLib.WorkerProcess import WorkerProcess
 from BAPMOSLib.Workspace import Workspace
 
 _TICK_MS = 50
+_HEAD_START_MS = 40
+_PATIENCE_MS = 120
 _FILE_SAVED = "fileSaved(qSlicerIO::IOProperties)"
 
 
@@ -175,14 +177,21 @@ class Panel(VTKObservationMixin):
 
     def _showSoon(self) -> None:
         # New contours are about to be rendered, and must not appear under their old overlay.
-        state = self.workspace.work.case.state if self.workspace.work else None
+        work = self.workspace.work
+        state = work.case.state if work else None
         if state is not self._drawnState:
             self._drawnState = state
-            self.views.draw()
-        self._showTimer.start(0)
+            self.views.drawTouchedFirst()
+            self._showTimer.start(_HEAD_START_MS)
+        elif not self._showTimer.isActive():
+            # A prompt is shown without its contour only if that is slow to come.
+            self._showTimer.start(_PATIENCE_MS if work and work.prompting.waiting else 0)
 
     def _show(self) -> None:
-        if not self._entered or slicer.mrmlScene.IsBatchProcessing():
+        if not self._entered:
+            return
+        if slicer.mrmlScene.IsBatchProcessing():
+            self._showTimer.start(_TICK_MS)
             return
         self._follow()
         ui, work = self.ui, self.workspace.work

@@ -19,7 +19,7 @@ from BAPMOSLib.Translation import tr as _
 from BAPMOSLib.Work import Work
 
 _WHITE = (255, 255, 255)
-_DOT_SPACING = 7
+_DOT_SPACING = 9
 _REGION_ALPHA = 80
 
 

@@ -137,6 +137,7 @@ class SliceView:
             raise BapmosError(_("The view was tilted, and now shows whole slices. Draw again."))
         self._views.workspace.say("")
         self._views.look(self)
+        self._views.touched = self
         self.view.setFocus(qt.Qt.MouseFocusReason)
         work.press(plane, xy, organ, tool, bool(self._interactor.GetControlKey()))
         return True
@@ -157,7 +158,7 @@ class SliceView:
             if work.tool.draft and self._views.tool is Tool.CUBE:
                 self._views.tool = Tool.DRAW  # An organ has one 3D box; what follows corrects it.
             work.tool.release(xy)
-            self.draw()
+            self._views.workspace.onChanged()
         return pressed
 
     def _leave(self, work: Work, _xy: np.ndarray) -> bool:

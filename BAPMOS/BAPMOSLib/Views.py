@@ -30,6 +30,9 @@ class Views:
         self._slices: list[SliceView] = []
         self._legends: list[tuple[Any, Legend]] = []
         self._looking: SliceView | None = None
+        self.touched: SliceView | None = None
+        """The view that was last clicked in."""
+        self._paused: list[Any] = []
 
     @property
     def work(self) -> Work | None:
@@ -53,6 +56,7 @@ class Views:
         self.draw()
 
     def detach(self) -> None:
+        self._resume()
         if self._slices:
             slicer.app.layoutManager().disconnect("layoutChanged(int)", self._onLayoutChanged)
         for sliceView in self._slices:
@@ -61,16 +65,30 @@ class Views:
             for actor in legend.actors:
                 rendererOf(view).RemoveViewProp(actor)
             view.scheduleRender()
-        self._slices, self._legends, self._looking = [], [], None
+        self._slices, self._legends, self._looking, self.touched = [], [], None, None
+
+    def drawTouchedFirst(self) -> None:
+        """Get new contours to the screen where the user is looking; the rest wait for `draw`."""
+        if not self.touched:
+            self.draw()
+            return
+        if not self._paused:
+            others = (each.view for each in self._slices if each is not self.touched)
+            self._paused = [*others, *(view for view, _legend in self._legends)]
+            for view in self._paused:
+                view.pauseRender()
+        self._chooseScale()
+        self.touched.draw()
+        self.touched.view.forceRender()  # A scheduled render would wait for the next frame.
 
     def draw(self) -> None:
-        inspections = self.work.inspector.inspections() if self.work else []
-        self.scale = Scale.of(inspections[0][1].errors) if inspections else None
+        self._chooseScale()
         for sliceView in self._slices:
             sliceView.draw()
         for view, legend in self._legends:
             if legend.show(self.scale, view.renderWindow().GetSize()):
                 view.scheduleRender()
+        self._resume()
 
     def showVolume(self) -> None:
         """Put the case's volume in the views, unless the user has it there already."""
@@ -121,6 +139,14 @@ class Views:
             if (xy < 0).any() or (xy > sliceView.node.GetDimensions()[:2]).any():
                 sliceView.node.JumpSliceByCentering(*ras)
         self.draw()
+
+    def _chooseScale(self) -> None:
+        inspections = self.work.inspector.inspections() if self.work else []
+        self.scale = Scale.of(inspections[0][1].errors) if inspections else None
+
+    def _resume(self) -> None:
+        while self._paused:
+            self._paused.pop().resumeRender()
 
     def _axialIndex(self, sliceView: SliceView) -> int | None:
         if not self.work or not (plane := sliceView.plane(self.work)):

@@ -25,6 +25,9 @@ def _take_streams() -> tuple[BufferedReader, BinaryIO]:
 
 def main() -> None:
     requests, answers = _take_streams()
+    # By default torch's threads spin while they wait for each other. With the parent rendering on
+    # the same cores, that makes a prompt ten times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
     from bapmos.worker import chores
     from bapmos.worker.engine import Engine
