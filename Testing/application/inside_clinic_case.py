@@ -94,6 +94,29 @@ def check_a_sagittal_box_fills_the_next_organ():
     inside.press(Qt.Key_W)
 
 
+def check_the_other_tools_and_their_keys():
+    boxed, inner = clinic.mask(), (RIGHT - 12, ROW, K)
+    inside.press(Qt.Key_X)
+    clinic.drag(inner, inner)
+    clinic.settle()
+    assert not clinic.mask()[inner[::-1]]
+    inside.press(Qt.Key_C)
+    clinic.drag((LEFT - 8, TOP - 8, K + 1), (RIGHT + 8, BOTTOM + 8, K + 1))
+    clinic.settle()
+    assert len(clinic.organ().mask.slices) > 2
+    assert ui().drawButton.checked
+    inside.press(Qt.Key_X, Qt.ShiftModifier)
+    assert not clinic.mask()[K + 1].any()
+    inside.press(Qt.Key_K)
+    assert clinic.panel().views.axialIndex() == K
+    for _step in range(3):
+        inside.press(Qt.Key_Z)
+    inside.press(Qt.Key_S, Qt.ShiftModifier)
+    inside.press(Qt.Key_Escape)
+    clinic.settle()
+    assert (clinic.mask() == boxed).all()
+
+
 def check_suggest_and_segment_volume_outlive_a_killed_worker():
     clinic.show((LEFT, ROW, K + 1))
     inside.press(Qt.Key_S)
