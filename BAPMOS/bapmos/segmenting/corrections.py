@@ -6,6 +6,7 @@ import numpy as np
 
 from bapmos.geometry.field import Field, Rect, centres
 from bapmos.geometry.masks import largest, radius, signed_depth
+from bapmos.metrics.surface import boundary
 from bapmos.prompts.geometry import Click
 
 Sampling = tuple[float, float]
@@ -22,6 +23,17 @@ def honours(mask: np.ndarray, click: Click) -> bool:
     return bool(mask[click.row, click.column]) == click.positive
 
 
+def nearest_edge(mask: np.ndarray, click: Click, sampling: Sampling) -> np.ndarray:
+    """The way from a click to the nearest pixel across the mask's edge; none if it is full."""
+    window = Rect.around(mask).grown(0, 2).window(mask.shape)
+    across = mask[window] != mask[click.row, click.column]
+    if not across.any():
+        return np.zeros(2)
+    corner = window[0].start - click.row, window[1].start - click.column
+    ways = (np.argwhere(boundary(across)) + corner) * sampling
+    return ways[np.argmin(np.hypot(*ways.T))]
+
+
 def apply_click(
     mask: np.ndarray,
     click: Click,
@@ -34,9 +46,12 @@ def apply_click(
     Where the decoder's `proposal` goes further in the same direction, the stretch follows it.
     """
     size = radius(mask, sampling)
-    spot = Rect(click.row, click.column, click.row + 1, click.column + 1)
-    margin = (_REACH[2] + _OVERSHOOT[1]) * size / min(sampling) + 4
-    window = Rect.around(mask).hull(spot).grown(0, margin).window(mask.shape)
+    nearest = nearest_edge(mask, click, sampling)
+    gap = float(np.hypot(*nearest))
+    reach = max(min(_REACH[0] * gap + _REACH[1] * size, _REACH[2] * size), 3 * max(sampling))
+    spot = np.array([click.row, click.column]) + 0.5
+    extent = (np.abs(nearest) + 2 * reach) / sampling + 4
+    window = Rect.centred(spot + nearest / sampling / 2, extent).window(mask.shape)
     rows, columns = centres(window)
     here = click.row - window[0].start, click.column - window[1].start
 
@@ -48,14 +63,10 @@ def apply_click(
     side = mask[window] == click.positive
     depth = signed_depth(side, sampling)
     offset = offsets(click)
-    distance = np.hypot(*offset)
     if not side.any():
         depth[:] = -min(sampling)
-    nearest = offset.reshape(2, -1)[:, np.argmin(np.where(side, distance, np.inf))] * side.any()
-    gap = float(np.hypot(*nearest))
     along = np.clip(np.tensordot(nearest, offset, 1) / max(gap**2, 1e-9), 0, 1)
     aside = np.hypot(*(offset - along * nearest[:, None, None]))
-    reach = max(min(_REACH[0] * gap + _REACH[1] * size, _REACH[2] * size), 3 * max(sampling))
     weight = np.clip(1 - (aside / reach) ** 2, 0, 1) ** 2
     opposed = [other for other in earlier if other.positive != click.positive]
     for other in opposed:
@@ -67,7 +78,7 @@ def apply_click(
     past = max(min(_OVERSHOOT[0] * gap, _OVERSHOOT[1] * size), min(sampling) / 2)
     depth += weight * max(past - depth[here], 0)
     corrected = mask.copy()
-    corrected[window] ^= largest((depth > 0) & ~side, 0, distance == 0)
+    corrected[window] ^= largest((depth > 0) & ~side, 0, ~offset.any(0))
     return corrected
 
 

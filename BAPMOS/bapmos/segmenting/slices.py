@@ -9,7 +9,13 @@ from bapmos.geometry.field import Rect, Window, centres
 from bapmos.geometry.masks import largest, radius, signed_depth, tidy
 from bapmos.progress import Pause, carry_on
 from bapmos.prompts.geometry import Click, SlicePrompt
-from bapmos.segmenting.corrections import apply_click, honours, move_edges, moved_edges
+from bapmos.segmenting.corrections import (
+    apply_click,
+    honours,
+    move_edges,
+    moved_edges,
+    nearest_edge,
+)
 from bapmos.segmenting.evidence import Request
 from bapmos.segmenting.guidance import Step
 from bapmos.segmenting.scan import Scan
@@ -136,10 +142,9 @@ def _with_click(
 
 def _near(scan: Scan, mask: np.ndarray, click: Click) -> bool:
     """Whether a click is close enough to a mask to be about that mask."""
-    rows, columns = np.nonzero(mask)
-    _, row_step, column_step = scan.steps
-    gap = np.hypot((rows - click.row) * row_step, (columns - click.column) * column_step).min()
-    return bool(gap <= max(radius(mask, scan.steps[1:]), 3 * max(row_step, column_step)))
+    sampling = scan.steps[1:]
+    gap = 0 if mask[click.row, click.column] else np.hypot(*nearest_edge(mask, click, sampling))
+    return bool(gap <= max(radius(mask, sampling), 3 * max(sampling)))
 
 
 def _ellipse(box: Rect, window: Window) -> np.ndarray:
