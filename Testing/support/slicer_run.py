@@ -81,6 +81,8 @@ def run_checks(file, home, settings=None, only=None, environment=None, seconds=3
         **{name: value for name, value in os.environ.items() if not name.startswith("XDG_")},
         **dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), home),
         "HF_HOME": HF_HOME,  # The scratch home would hide the weights.
+        # On Linux, Slicer otherwise drops to the lowest priority, and starves on a busy machine.
+        "SLICER_BACKGROUND_THREAD_PRIORITY": "0",
         "BAPMOS_MODELS": home / "models",
         "BAPMOS_CHECKS": json.dumps(plan, default=str),
         **(environment or {}),
