@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import ndimage, special
 from torch import Tensor, nn
 
 from bapmos.model.card import LocatorSpec
@@ -23,6 +25,14 @@ class Located:
 
     logits: np.ndarray
     spread: np.ndarray
+
+    @cached_property
+    def doubt(self) -> np.ndarray:
+        """p (1 - p), blurred in 3D over a twentieth of the side. Layers are two pixels thick."""
+        probability, sigma = special.expit(self.logits), self.logits.shape[-1] / 20
+        return ndimage.gaussian_filter(
+            probability * (1 - probability), (0, sigma / 2, sigma, sigma)
+        )
 
 
 class Locator(nn.Module):

@@ -25,7 +25,7 @@ def signs_of_error(scan: Scan, organ: str, masks: np.ndarray, pause: Pause = car
     """
     areas = np.count_nonzero(masks, axis=(1, 2))
     present = np.flatnonzero(areas).tolist()
-    slices = []
+    hull, slices = Rect.around(np.asarray(masks.any(0))), []
     for k in present:
         pause()
         (decoded,) = scan.decode([(organ, k, SlicePrompt(Rect.around(masks[k])), None)], pause)
@@ -34,12 +34,16 @@ def signs_of_error(scan: Scan, organ: str, masks: np.ndarray, pause: Pause = car
         signs = _of_logits("decoder", decoded, points)
         signs["edge"] = np.log(_sample(_slope(image), points) + 0.5)
         if scan.locates(organ):
-            logits, spread = (Field(each, scan.frame.square) for each in scan.opinion(organ, k))
+            logits, spread, around = scan.opinion(organ, k)
             signs |= _of_logits("locator", logits, points)
             signs["spread"] = np.log(_sample(_blurred(spread, 0.05), points) + 0.004)
+            if scan.grid.is_volume:
+                signs["doubt_around"] = np.log(_sample(around, points) + 0.005)
         whole = {"slice": k}
         if scan.grid.is_volume:
             whole["narrowing"] = 1 - areas[k] / areas.max()
+            whole["height"] = (k - present[0]) / (present[-1] + 1 - present[0])
+            signs["lateral"] = np.abs(points[1] - hull.centre[1]) / hull.size[1]
         slices.append(signs | {name: np.full(points.shape[1], v) for name, v in whole.items()})
     return {name: np.concatenate([each[name] for each in slices]) for name in slices[0]}
 

@@ -115,15 +115,15 @@ class Scan:
             self._roughs[organ, part] = {k + (part or 0): rough for k, rough in found.items()}
         return self._roughs[organ, part].get(index)
 
-    def opinion(self, organ: str, index: int) -> tuple[np.ndarray, np.ndarray]:
-        """The locator's logits on a slice and their spread, over SAM's square."""
+    def opinion(self, organ: str, index: int) -> list[Field]:
+        """The locator's logits on a slice, their spread, and its doubt in the surroundings."""
         part = self._part(index)
         located, count = self._locate(part, carry_on), self.count if part is None else 1
-        logits, spread = (
-            on_slices(layers[self._numbers[organ]], np.array([index - (part or 0)]), count)[0]
-            for layers in (located.logits, located.spread)
-        )
-        return logits, spread
+        place, number = np.array([index - (part or 0)]), self._numbers[organ]
+        return [
+            Field(on_slices(layers[number], place, count)[0], self.frame.square)
+            for layers in (located.logits, located.spread, located.doubt)
+        ]
 
     def _part(self, index: int) -> int | None:
         """What the locator looks at in one go: the whole volume (None), or one slice."""

@@ -60,6 +60,10 @@ def contour_volume(
 
     def solve(keys: Mapping[int, np.ndarray]) -> np.ndarray:
         boxes = {k: Rect.around(mask) if mask.any() else None for k, mask in keys.items()}
+        # A contour lies a little inside its box, and would shrink again on the slices between.
+        boxes |= {
+            k: s[0] for k, s in guidance.slices.items() if len(s) == 1 and isinstance(s[0], Rect)
+        }
         masks, prior, track = np.zeros(scan.grid.shape, bool), located, None
         # The first pass pulls the boxes towards the image's edges, so a second starts from it.
         for done in range(_PASSES):
