@@ -78,7 +78,7 @@ def apply_click(
     past = max(min(_OVERSHOOT[0] * gap, _OVERSHOOT[1] * size), min(sampling) / 2)
     depth += weight * max(past - depth[here], 0)
     corrected = mask.copy()
-    corrected[window] ^= largest((depth > 0) & ~side, 0, ~offset.any(0))
+    corrected[window] ^= largest((depth > 0) & ~side, 0, np.hypot(*offset) == 0)
     return corrected
 
 

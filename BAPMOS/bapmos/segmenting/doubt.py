@@ -39,7 +39,7 @@ def signs_of_error(scan: Scan, organ: str, masks: np.ndarray, pause: Pause = car
             signs["spread"] = np.log(_sample(_blurred(spread, 0.05), points) + 0.004)
             if scan.grid.is_volume:
                 signs["doubt_around"] = np.log(_sample(around, points) + 0.005)
-        whole = {"slice": k}
+        whole: dict[str, float] = {"slice": k}
         if scan.grid.is_volume:
             whole["narrowing"] = 1 - areas[k] / areas.max()
             whole["height"] = (k - present[0]) / (present[-1] + 1 - present[0])

@@ -126,8 +126,10 @@ def _with_box(
     # A box over a contour is a correction, so its edges are meant. Other pieces are left alone.
     piece = largest(mask, 0, covered)
     (fresh,) = draw(scan, [replace(scan.drawn(*place, new), firm=bool(piece.any()))])
-    if piece.any() and moved_edges(old := old or Rect.around(piece), new).sum() <= 2:
-        fresh = move_edges(piece, old, new, fresh, scan.steps[1:])
+    if piece.any():
+        old = old or Rect.around(piece)
+        if moved_edges(old, new).sum() <= 2:
+            fresh = move_edges(piece, old, new, fresh, scan.steps[1:])
     return mask & ~piece | fresh
 
 
