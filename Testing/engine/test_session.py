@@ -93,6 +93,17 @@ def test_organs_overlap_only_by_nesting(session, alone, prostate, middle):
     assert (alone.masks["Prostate"] & alone.masks["Urethra"]).any()
 
 
+def test_a_large_organ_does_not_swallow_a_small_one_prompted_inside_it(
+    stock_segmenter, unseen, prostate, middle
+):
+    k, j, i = middle
+    session, small = stock_segmenter.open(unseen[0]), Box("Lesion", (i, j, k), (i + 14, j + 12, k))
+    (alone,) = session.segment_slices([small])
+    both = session.gather(session.segment_slices([box_of(prostate, k), small])).masks
+    assert np.array_equal(both["Lesion"][k], alone.mask)
+    assert not (both["Lesion"] & both["Prostate"]).any()
+
+
 def test_suggestions_are_the_policys_arm_on_the_organs_present(
     session, segmenter, prostate, middle
 ):

@@ -26,6 +26,9 @@ Place = tuple[str, int]
 # A box whose contour fills less of it than this gets its ellipse, since the user's word wins.
 _LEAST_FILL = 0.08
 _BATCH = 16
+# A claim on a pixel is a depth, plus multiples of this, which no depth reaches.
+_RANK = 1e5
+_SWALLOWED = 0.6
 
 
 def draw(scan: Scan, requests: Sequence[Request], pause: Pause = carry_on) -> list[np.ndarray]:
@@ -163,8 +166,8 @@ def separate(
 ) -> None:
     """On one slice, give each pixel that two `rivals` claim to one of them, in place.
 
-    An exact mask wins, then a click, then any prompt, and else the organ that the pixel lies
-    deeper in. Two exact masks are left as the user made them.
+    An exact mask wins, then a click, then any prompt, then an organ that the other would swallow,
+    and else the organ that the pixel lies deeper in. Two exact masks are left as they were made.
     """
     for pair in rivals:
         first, second = (masks.get(name) for name in pair)
@@ -172,6 +175,8 @@ def separate(
             continue
         window = Rect.around(first | second).grown(0, 1).window(shared.shape)
         claims = [_claim(masks[name], steps.get(name, ()), window, sampling) for name in pair]
+        smaller = int(second.sum() < first.sum())
+        claims[smaller] += _RANK * (shared.sum() > _SWALLOWED * (first, second)[smaller].sum())
         shared = shared[window] & ~(np.isinf(claims[0]) & np.isinf(claims[1]))
         first[window] &= ~(shared & (claims[0] < claims[1]))
         second[window] &= ~(shared & (claims[0] >= claims[1]))
@@ -180,15 +185,15 @@ def separate(
 def _claim(
     mask: np.ndarray, steps: Sequence[Step], window: Window, sampling: tuple[float, float]
 ) -> np.ndarray:
-    claim = signed_depth(mask[window], sampling)
+    claim = signed_depth(mask[window], sampling).astype(float)
     size = radius(mask, sampling)
     rows, columns = centres(window)
-    claim += 4 * size * bool(steps)
+    claim += 2 * _RANK * bool(steps)
     for step in steps:
         if isinstance(step, np.ndarray):
             claim[step[window]] = np.inf
         elif isinstance(step, Click) and step.positive:
             down, across = (rows - step.row - 0.5) * sampling[0], columns - step.column - 0.5
             apart = np.hypot(down[:, None], across * sampling[1])
-            claim += np.where(apart == 0, 1e9, 8 * size * np.exp(-((4 * apart / size) ** 2)))
+            claim += _RANK * (4 * (apart < size / 4) + 1000 * (apart == 0))
     return claim
