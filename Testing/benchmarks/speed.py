@@ -50,12 +50,12 @@ def medians(works, repeats):
 
 
 def four_organ_slice():
-    """The prostate's fullest slice, and each organ's mask on its own fullest."""
-    image, reference = bapmos.make_phantom(0, (600, 600, 12))
-    fullest = {name: int(mask.sum((1, 2)).argmax()) for name, mask in reference.masks.items()}
+    """The slice on which the smallest of the four organs is largest, and their masks there."""
+    image, reference = bapmos.make_phantom(0, (600, 600, 36))
+    k = int(np.min([mask.sum((1, 2)) for mask in reference.masks.values()], 0).argmax())
     grid = replace(image.grid, size_ijk=(600, 600, 1))
-    masks = {name: reference.masks[name][k] for name, k in fullest.items()}
-    return bapmos.Image(image.pixels[fullest["Prostate"]][None], grid), reference.organs, masks
+    masks = {name: mask[k] for name, mask in reference.masks.items()}
+    return bapmos.Image(image.pixels[k][None], grid), reference.organs, masks
 
 
 def main(device_name, repeats, cache):

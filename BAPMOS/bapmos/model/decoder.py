@@ -23,8 +23,10 @@ from bapmos.prompts.geometry import SlicePrompt
 UPSCALE = 4
 # Token kinds. The first four index stock's point embeddings.
 _NEGATIVE, _POSITIVE, _TOP_LEFT, _BOTTOM_RIGHT, _NOT_A_POINT, _PADDING = range(6)
-# Image positions decoded together: what a CPU's cache, or a small GPU's memory, holds.
-_BATCH_POSITIONS = {"cpu": 2**12, "cuda": 2**17}
+# Image positions worked on together: what a CPU's cache, or a small GPU's memory, holds. The
+# tokens of several such pieces are worked on together, since their cost is reading the weights.
+_PIECE_POSITIONS = {"cpu": 2**12, "cuda": 2**15}
+_BATCH_PIECES = 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class Decoder(nn.Module):
 
     def forward(self, embeddings: Tensor, queries: Sequence[Query]) -> Tensor:
         """Logits [B, 4 side, 4 side] from one embedding [side, side, 256] for each query."""
-        return self._upscale(*self._mix(embeddings, queries))
+        (image,), filters = self._mix([embeddings], queries)
+        return self._upscale(image, filters)
 
     @torch.inference_mode()
     def predict(self, embeddings: Sequence[Tensor], queries: Sequence[Query]) -> list[Field]:
@@ -80,24 +83,42 @@ class Decoder(nn.Module):
         if not queries:
             return fields
         side = len(embeddings[0])
-        size = max(1, _BATCH_POSITIONS[self.no_mask.device.type] // side**2)
-        for start in range(0, len(queries), size):
-            batch = queries[start : start + size]
-            image, filters = self._mix(torch.stack(list(embeddings[start : start + size])), batch)
-            cells = [_cells(query, side) for query in batch]
-            top, left = np.min(cells, 0)[:2]
-            bottom, right = np.max(cells, 0)[2:]
-            logits = self._upscale(image[:, top:bottom, left:right], filters).cpu().numpy()
-            for values, query in zip(logits, batch, strict=True):
-                edges = np.array([top, left, bottom, right]) * np.tile(query.square.size / side, 2)
-                fields.append(Field(values, Rect(*edges.tolist())))
+        size = max(1, _PIECE_POSITIONS[self.no_mask.device.type] // side**2)
+        for start in range(0, len(queries), size * _BATCH_PIECES):
+            stop = min(start + size * _BATCH_PIECES, len(queries))
+            pieces = [slice(n, n + size) for n in range(start, stop, size)]
+            stacks = [
+                embeddings[p.start][None] if size == 1 else torch.stack(list(embeddings[p]))
+                for p in pieces
+            ]
+            images, filters = self._mix(stacks, queries[start:stop])
+            for piece, image, own in zip(pieces, images, filters.split(size), strict=True):
+                fields += self._fields(image, own, queries[piece])
         return fields
 
-    def _mix(self, embeddings: Tensor, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
-        """The two-way transformer: the updated image, and the filter [B, 32] that reads it."""
+    def _fields(self, image: Tensor, filters: Tensor, queries: Sequence[Query]) -> list[Field]:
+        side = image.shape[1]
+        cells = [_cells(query, side) for query in queries]
+        (top, left), (bottom, right) = np.min(cells, 0)[:2], np.max(cells, 0)[2:]
+        logits = self._upscale(image[:, top:bottom, left:right], filters).cpu().numpy()
+        shares = np.array([top, left, bottom, right]) / side
+        return [
+            Field(values, Rect(*(shares * np.tile(query.square.size, 2)).tolist()))
+            for values, query in zip(logits, queries, strict=True)
+        ]
+
+    def _mix(
+        self, embeddings: Sequence[Tensor], queries: Sequence[Query]
+    ) -> tuple[list[Tensor], Tensor]:
+        """The two-way transformer on a batch in pieces: the images, and filters [B, 32] for them."""
         prompts, blocked = self._tokens(queries)
-        positions = self._image_positions(embeddings.shape[1])
-        image = embeddings.flatten(1, 2) + self.no_mask
+        side = embeddings[0].shape[1]
+        positions = self._image_positions(side)
+        # Organs on one slice start from the same image, which then stays in the processor's cache.
+        distinct = {piece.data_ptr(): piece.flatten(1, 2) for piece in embeddings}
+        plain = {key: piece + self.no_mask for key, piece in distinct.items()}
+        shifted = {key: image + positions for key, image in plain.items()}
+        images, placed = ([each[p.data_ptr()] for p in embeddings] for each in (plain, shifted))
         tokens = prompts
         for layer in self.transformer.layers:
             if layer.skip_first_layer_pe:
@@ -105,17 +126,17 @@ class Decoder(nn.Module):
             else:
                 tokens = tokens + _among_tokens(layer.self_attn, tokens + prompts, tokens, blocked)
             tokens = layer.norm1(tokens)
-            placed = image + positions
-            read = _read_image(layer.cross_attn_token_to_image, tokens + prompts, placed, image)
+            read = _read_image(layer.cross_attn_token_to_image, tokens + prompts, placed, images)
             tokens = layer.norm2(tokens + read)
             tokens = layer.norm3(tokens + layer.mlp(tokens))
-            attention = layer.cross_attn_image_to_token
-            image = _write_image(attention, tokens + prompts, tokens, placed, image, blocked)
-            image = layer.norm4(image)
+            writing = _writing(layer.cross_attn_image_to_token, tokens + prompts, tokens, blocked)
+            for n, parts in enumerate(zip(*(_like(images, part) for part in writing), strict=True)):
+                images[n] = layer.norm4(_write_image(images[n], placed[n], *parts))
+                placed[n] = images[n] + positions
         mask_token, attention = tokens[:, 1:2], self.transformer.final_attn_token_to_image
-        read = _read_image(attention, mask_token + prompts[:, 1:2], image + positions, image)
+        read = _read_image(attention, mask_token + prompts[:, 1:2], placed, images)
         filters = self.head(self.transformer.norm_final_attn(mask_token + read))[:, 0]
-        return image.view(embeddings.shape), filters
+        return [image.unflatten(1, (side, side)) for image in images], filters
 
     def _upscale(self, image: Tensor, filters: Tensor) -> Tensor:
         first, norm, _, second, _ = self.upscaling
@@ -193,35 +214,45 @@ def _among_tokens(attention: Attention, placed: Tensor, tokens: Tensor, blocked:
     return attention.out_proj((scores.softmax(-1) @ value).transpose(1, 2).flatten(2))
 
 
-def _read_image(attention: Attention, tokens: Tensor, placed: Tensor, image: Tensor) -> Tensor:
+def _like(pieces: Sequence[Tensor], batch: Tensor) -> tuple[Tensor, ...]:
+    """`batch` cut as the `pieces` are."""
+    return batch.split([len(piece) for piece in pieces])
+
+
+def _read_image(
+    attention: Attention, tokens: Tensor, placed: Sequence[Tensor], images: Sequence[Tensor]
+) -> Tensor:
     """What the tokens gather from the image. The key's bias cancels in the softmax."""
     query = _heads(attention, attention.q_proj(tokens))
     folded = _through(attention, query / math.sqrt(query.shape[-1]), attention.k_proj.weight)
-    gathered = ((folded @ placed.mT).softmax(-1) @ image).unflatten(1, query.shape[1:3])
+    pieces = zip(_like(images, folded), placed, images, strict=True)
+    gathered = torch.cat([(own @ keys.mT).softmax(-1) @ image for own, keys, image in pieces])
     to_value = attention.v_proj.weight.unflatten(0, (attention.num_heads, -1))
-    value = torch.einsum("bhtc,hdc->bthd", gathered, to_value).flatten(2)
-    return attention.out_proj(value + attention.v_proj.bias)
+    value = torch.einsum("bhtc,hdc->bthd", gathered.unflatten(1, query.shape[1:3]), to_value)
+    return attention.out_proj(value.flatten(2) + attention.v_proj.bias)
 
 
-def _write_image(
-    attention: Attention,
-    keys: Tensor,
-    tokens: Tensor,
-    placed: Tensor,
-    image: Tensor,
-    blocked: Tensor,
-) -> Tensor:
-    """The image plus what it gathers from the tokens."""
+def _writing(
+    attention: Attention, keys: Tensor, tokens: Tensor, blocked: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """What the tokens offer the image: folded keys, their bias [B, heads, T], and values."""
     key = _heads(attention, attention.k_proj(keys))
     key = key / math.sqrt(key.shape[-1])
     bias = (key * attention.q_proj.bias.view(attention.num_heads, 1, -1)).sum(-1) + blocked[:, None]
-    folded = _through(attention, key, attention.q_proj.weight)
-    scores = torch.baddbmm(bias.flatten(1)[..., None], folded, placed.mT)
-    weights = scores.unflatten(1, key.shape[1:3]).softmax(2).flatten(1, 2)
     value = _heads(attention, attention.v_proj(tokens))
     # Each head's weights sum to one, so each can carry its share of the output's bias.
-    written = _through(attention, value, attention.out_proj.weight.T)
-    return torch.baddbmm(image, weights.mT, written + attention.out_proj.bias / attention.num_heads)
+    share = attention.out_proj.bias / attention.num_heads
+    written = _through(attention, value, attention.out_proj.weight.T) + share
+    return _through(attention, key, attention.q_proj.weight), bias, written
+
+
+def _write_image(
+    image: Tensor, placed: Tensor, keys: Tensor, bias: Tensor, values: Tensor
+) -> Tensor:
+    """The image plus what it gathers from the tokens."""
+    scores = torch.baddbmm(bias.flatten(1)[..., None], keys, placed.mT)
+    weights = scores.unflatten(1, bias.shape[1:]).softmax(2).flatten(1, 2)
+    return torch.baddbmm(image, weights.mT, values)
 
 
 def _transposed(convolution: nn.ConvTranspose2d, cells: Tensor) -> Tensor:

@@ -173,7 +173,7 @@ def separate(
         first, second = (masks.get(name) for name in pair)
         if first is None or second is None or not (shared := first & second).any():
             continue
-        window = Rect.around(first | second).grown(0, 1).window(shared.shape)
+        window = Rect.around(shared).grown(0.1, 3).window(shared.shape)
         claims = [_claim(masks[name], steps.get(name, ()), window, sampling) for name in pair]
         smaller = int(second.sum() < first.sum())
         claims[smaller] += _RANK * (shared.sum() > _SWALLOWED * (first, second)[smaller].sum())
