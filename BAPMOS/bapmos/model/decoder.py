@@ -110,7 +110,7 @@ class Decoder(nn.Module):
     def _mix(
         self, embeddings: Sequence[Tensor], queries: Sequence[Query]
     ) -> tuple[list[Tensor], Tensor]:
-        """The two-way transformer on a batch in pieces: the images, and filters [B, 32] for them."""
+        """The two-way transformer on a batch in pieces: the images, and their filters [B, 32]."""
         prompts, blocked = self._tokens(queries)
         side = embeddings[0].shape[1]
         positions = self._image_positions(side)
