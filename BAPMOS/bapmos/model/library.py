@@ -17,6 +17,12 @@ def default_library() -> Path:
     return platformdirs.user_data_path("bapmos", appauthor=False) / "models"
 
 
+def report_file(model: Path) -> Path:
+    """Where a model's report is kept: beside it, since a model is shared and holds no picture."""
+    model = Path(model).resolve()
+    return model.with_name(f"{model.name}.report.html")
+
+
 def list_models(folder: Path) -> list[tuple[Path, ModelCard]]:
     """The readable site models directly inside `folder`, by name."""
     models = []
