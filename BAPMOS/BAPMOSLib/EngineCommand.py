@@ -11,9 +11,12 @@ from slicer.i18n import tr as _
 
 from bapmos.progress import Progress
 from BAPMOSLib.EngineProcess import startEngine
+from BAPMOSLib.Tracebacks import withoutData
 
 _LOG_BYTES = 20_000
 _CLOSE_WAIT_MS = 5_000
+_INSTALLER = "BAPMOSLib.InstallerChild"
+"""The one child that never sees a patient, and whose output may be logged as it is."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Outcome:
     """How a command ended: with the `result` of its "done" event, an `error`, or `cancelled`.
 
     `error` is one line with the cause and the remedy; `log` is the end of its standard error.
+    Both may name patients' files: show them, and never log them.
     """
 
     result: Mapping[str, Any] = field(default_factory=dict)
@@ -37,7 +41,8 @@ class Outcome:
 class EngineCommand:
     """One run of `PythonSlicer -m MODULE ARGUMENTS --events`. Keep a reference while it runs.
 
-    The callbacks come from the event loop, and `onFinished` comes once.
+    The callbacks come from the event loop, and `onFinished` comes once. `variables` are added to
+    the child's environment.
     """
 
     def __init__(
@@ -47,12 +52,14 @@ class EngineCommand:
         onFinished: Callable[[Outcome], None],
         module: str = "bapmos",
         onNote: Callable[[str], None] = lambda _line: None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
+        self._module, self._variables = module, variables
         self._arguments = ["-m", module, *arguments, "--events"]
         self._onProgress = onProgress
         self._onFinished = onFinished
         self._onNote = onNote
-        self._partialLine = b""
+        self._partialLine = bytearray()
         self._log = b""
         self._result: dict[str, Any] | None = None
         self._error: str | None = None
@@ -71,7 +78,7 @@ class EngineCommand:
         for signal, slot in self._slots.items():
             self._process.connect(signal, slot)
         self.running = True
-        startEngine(self._process, self._arguments)
+        startEngine(self._process, self._arguments, self._variables)
 
     def cancel(self) -> None:
         """Ask the child to stop; `onFinished` follows when it has."""
@@ -86,8 +93,11 @@ class EngineCommand:
             self._process.waitForFinished(_CLOSE_WAIT_MS)
 
     def _readEvents(self) -> None:
-        output = self._partialLine + self._process.readAllStandardOutput().data()
-        *lines, self._partialLine = output.split(b"\n")
+        arrived = self._process.readAllStandardOutput().data()
+        self._partialLine += arrived
+        if b"\n" not in arrived:  # A long event comes in many pieces.
+            return
+        *lines, self._partialLine = self._partialLine.split(b"\n")
         for line in lines:
             try:
                 event = json.loads(line)
@@ -124,8 +134,14 @@ class EngineCommand:
         elif self._cancelled:
             self._finish(Outcome(cancelled=True, log=log))
         else:
-            logging.info("BAPMOS: %s failed.\n%s", " ".join(self._arguments[1:3]), log)
+            self._logFailure(log)
             self._finish(Outcome(error=self._error or explainDeath(log), log=log))
+
+    def _logFailure(self, log: str) -> None:
+        # The arguments after a command's name, and any message, may name a patient.
+        name = " ".join(self._arguments[1:3]) if self._module == "bapmos" else self._module
+        text = log if self._module == _INSTALLER else withoutData(log)
+        logging.info("BAPMOS: %s failed, with status %s.\n%s", name, self._process.exitCode(), text)
 
     def _finish(self, outcome: Outcome) -> None:
         self._disconnect()

@@ -9,6 +9,8 @@ from bapmos.progress import Progress
 
 _STEPS = 1000
 """The bar counts thousandths, since a download's bytes overflow Qt's integers."""
+_SLIVER = 10
+"""An empty or busy bar is animated, which without a graphics card takes a third of a core."""
 
 
 class ProgressRow(qt.QWidget):
@@ -18,6 +20,7 @@ class ProgressRow(qt.QWidget):
         super().__init__(parent)
         self.stageLabel = plainLabel()
         self.bar = qt.QProgressBar()
+        self.bar.maximum = _STEPS
         self.cancelButton = qt.QPushButton(_("Cancel"))
         self.cancelButton.connect("clicked()", onCancel)
         layout = qt.QGridLayout(self)
@@ -28,14 +31,14 @@ class ProgressRow(qt.QWidget):
         self.hide()
 
     def display(self, progress: Progress | None, cancelling: bool = False) -> None:
-        """Show `progress`, as a busy bar if its total is 0; None hides the row."""
+        """Show `progress`, without a percentage if its total is 0; None hides the row."""
         self.setVisible(progress is not None)
         if progress is None:
             return
         self.cancelButton.enabled = not cancelling
         self.stageLabel.text = _("Stopping as soon as is safe") if cancelling else _status(progress)
-        self.bar.maximum = _STEPS if progress.total else 0
-        self.bar.value = _STEPS * progress.done // max(1, progress.total)
+        self.bar.textVisible = bool(progress.total)
+        self.bar.value = max(_SLIVER, min(_STEPS, _STEPS * progress.done // max(1, progress.total)))
 
 
 def plainLabel() -> qt.QLabel:
@@ -49,11 +52,18 @@ def plainLabel() -> qt.QLabel:
     return label
 
 
+def duration(seconds: float) -> str:
+    """A forecast, no more exact than it deserves."""
+    if seconds < 60:
+        return _("under a minute")
+    if seconds < 100 * 60:
+        return _("about {minutes} min").format(minutes=round(seconds / 60))
+    return _("about {hours} h").format(hours=round(seconds / 3600))
+
+
 def _status(progress: Progress) -> str:
     stage = progress.stage[:1].upper() + progress.stage[1:]
     if progress.seconds_left is None:
         return stage
-    if progress.seconds_left < 60:
-        return _("{stage}: under a minute left in this step").format(stage=stage)
-    minutes = round(progress.seconds_left / 60)
-    return _("{stage}: about {minutes} min left in this step").format(stage=stage, minutes=minutes)
+    left = duration(progress.seconds_left)
+    return _("{stage}: {duration} left in this step").format(stage=stage, duration=left)
