@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from bapmos.datasets.dataset import Dataset, scan_dataset
+from bapmos.datasets.dataset import Case, Dataset, scan_dataset
 from bapmos.datasets.names import SiteName
+from bapmos.datasets.pseudonyms import KEY, pseudonym
 from bapmos.datasets.splits import SPLITS
 from bapmos.errors import BapmosError
 from bapmos.files.contents import contents
@@ -36,7 +37,8 @@ class DatasetSummary:
             "cases": [
                 {"name": case.name, "patient": case.patient, "split": case.split}
                 | grid_json(case.grid)
-                | {"segments": case.contoured}
+                | {"segments": case.contoured, "pseudonym": self._pseudonym(case)}
+                | {"image": str(case.files.image.path), "labels": list(map(str, case.files.labels))}
                 for case in cases
             ],
             "names": [asdict(entry) for entry in self.dataset.names],
@@ -49,7 +51,7 @@ class DatasetSummary:
         rows = [
             (
                 c.name,
-                c.patient,
+                f"{c.patient} ({alias})" if (alias := self._pseudonym(c)) else c.patient,
                 c.split,
                 size_text(c.grid),
                 spacing_text(c.grid),
@@ -75,6 +77,11 @@ class DatasetSummary:
             "\n".join([_columns(totals), *(f"- {problem}" for problem in problems)]),
         ]
         return "\n\n".join(section for section in sections if section)
+
+    def _pseudonym(self, case: Case) -> str | None:
+        """What reports call the patient. Asking for it without a key would write one."""
+        folder = self.dataset.folder
+        return pseudonym(folder, case.patient) if (folder / KEY).exists() else None
 
 
 def describe(path: str | Path, progress: Reporter = ignore) -> FileSummary | DatasetSummary:
