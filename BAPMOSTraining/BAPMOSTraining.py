@@ -25,8 +25,9 @@ class BAPMOSTraining(ScriptedLoadableModule):
         self.parent.dependencies = ["BAPMOS"]
         self.parent.contributors = ["The BAPMOS contributors"]
         self.parent.helpText = _(
-            "Trains a model on your site's contoured ultrasound scans, on this computer. "
-            "The model then appears in the BAPMOS module."
+            "Trains a model on your site's contoured ultrasound scans, on this computer. Check "
+            "the cases under Data, then Train, or Search for better settings. The model appears "
+            "in the BAPMOS module, and under Models with its scores and its report."
         )
         self.parent.acknowledgementText = _("Built on Meta AI's Segment Anything Model.")
 
@@ -69,7 +70,7 @@ class BAPMOSTrainingTest(ScriptedLoadableModuleTest):
             write_phantom_dataset(dataset, 1, (64, 64, 8))
             config = Path(scratch, "brief.toml")
             config.write_text("input_size = 112\nepochs = 1\ncopies = 0\nlocator_steps = 0\n")
-            run = TrainingRun(str(dataset), "Self-test", config=str(config))
+            run = TrainingRun(str(dataset), "Self-test", config=str(config), agent=False)
             arguments = run.arguments(library)
             outcomes: list[Outcome] = []
             command = EngineCommand(arguments, lambda _progress: None, outcomes.append)

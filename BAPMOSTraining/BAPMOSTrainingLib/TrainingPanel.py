@@ -1,139 +1,207 @@
-"""The form that starts a training, and what it shows while and after that runs."""
+"""Joins the four tabs to the commands that they run, and tells the user how those go."""
 
-import json
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
-from slicer.util import confirmYesNoDisplay
 
-from bapmos.errors import BapmosError
+from bapmos.errors import explain
 from bapmos.model.library import default_library
-from bapmos.progress import Progress
-from BAPMOSLib.EngineCommand import EngineCommand, Outcome
-from BAPMOSLib.ProgressRow import ProgressRow, plainLabel
+from BAPMOSLib.ProgressRow import ProgressRow
 from BAPMOSLib.SetupWidget import SetupWidget
-from BAPMOSTrainingLib.TrainingRun import TrainingRun
-
-_LAST_RUN = "BAPMOSTraining/LastRun"
-"""In the user's settings, not the scene: a run outlasts both a scene and Slicer."""
+from BAPMOSTrainingLib.Cases import Cases
+from BAPMOSTrainingLib.Curves import Curves
+from BAPMOSTrainingLib.DataTab import DataTab
+from BAPMOSTrainingLib.Job import Job
+from BAPMOSTrainingLib.ModelsTab import ModelsTab
+from BAPMOSTrainingLib.RecipeForm import RecipeForm
+from BAPMOSTrainingLib.SearchTab import SearchTab
+from BAPMOSTrainingLib.Trainer import Trainer
+from BAPMOSTrainingLib.TrainingRun import SearchPlan, datasetFolder
+from BAPMOSTrainingLib.TrainTab import TrainTab
+from BAPMOSTrainingLib.Unfinished import Started, Unfinished
+from BAPMOSTrainingLib.Wording import inPanelTerms
 
 
 class TrainingPanel:
-    """Training goes on in a child process while the user works in other modules."""
+    """Whatever needs torch is the one `job`, which goes on while other modules are shown."""
 
     def __init__(self, uiFile: str) -> None:
         self.widget = slicer.util.loadUI(uiFile)
-        self.ui = slicer.util.childWidgetVariables(self.widget)
-        self._command: EngineCommand | None = None
-        self._progress: Progress | None = None
-        self._cancelling = False
+        self.ui = ui = slicer.util.childWidgetVariables(self.widget)
+        self._built = False
+        self.setup = SetupWidget(onReady=self._onReady)
+        self.widget.layout().insertWidget(0, self.setup)
+        self.job = Job(self._showProgress, self.refresh)
+        self.cases = Cases(Job(self._showProgress, self.refresh), self.reported)
+        data = Path(qt.QStandardPaths.writableLocation(qt.QStandardPaths.AppLocalDataLocation))
+        unfinished = Unfinished(data / "BAPMOS" / "Unfinished.json")
+        self.trainer = Trainer(self.job, unfinished, self._plot, self._onEnded)
+        self.progressRow = ProgressRow(self.job.cancel)
+        self.casesRow = ProgressRow(self.cases.job.cancel)
+        ui.progressWidget.layout().addWidget(self.progressRow)
+        ui.dataPage.layout().insertWidget(1, self.casesRow)
+        ui.notesText.setFont(qt.QFontDatabase.systemFont(qt.QFontDatabase.FixedFont))
 
-        self.setup = SetupWidget(onReady=self._refresh)
-        self.progressRow = ProgressRow(self._cancel)
-        self.statusLabel = plainLabel()
-        self.statusLabel.styleSheet = "font-weight: bold"
-        layout = self.widget.layout()
-        layout.insertWidget(0, self.setup)
-        for widget in (self.progressRow, self.statusLabel):
-            layout.insertWidget(layout.indexOf(self.ui.summaryText), widget)
-        self.ui.summaryText.setFont(qt.QFontDatabase.systemFont(qt.QFontDatabase.FixedFont))
-        self.ui.presetBox.addItem(_("Default"), "default")
-        self.ui.presetBox.addItem(_("As published (needs far longer)"), "paper")
-        self.ui.deviceBox.addItem(_("Graphics card if there is one"), "auto")
-        self.ui.deviceBox.addItem(_("Processor"), "cpu")
-        self.ui.deviceBox.addItem(_("Graphics card"), "cuda")
+        self.recipe = RecipeForm(self)
+        self.dataTab, self.trainTab = DataTab(self), TrainTab(self)
+        self.searchTab, self.modelsTab = SearchTab(self), ModelsTab(self)
+        ui.tabs.connect("currentChanged(int)", self.reported(self._onTab))
+        ui.continueButton.connect("clicked()", self.guarded(self._continue))
+        ui.discardButton.connect("clicked()", self.guarded(self._discard))
+        self._built = True
+        self._offer()
+        self._onTab()
+        self._plot()
+        self.say("")
 
-        self.ui.summaryText.hide()
-        if saved := qt.QSettings().value(_LAST_RUN):
-            self._fill(TrainingRun(**json.loads(saved)))
-        self.ui.trainButton.connect("clicked()", lambda: self._start(resume=False))
-        self.ui.continueButton.connect("clicked()", lambda: self._start(resume=True))
-        self.ui.nameEdit.connect("textChanged(QString)", self._refresh)
-        self._refresh()
+    @property
+    def idle(self) -> bool:
+        """Whether a job can start."""
+        return self.setup.ready and not self.job.busy
 
     def enter(self) -> None:
-        """Catch up with what was installed or removed while another module was shown."""
-        self.setup.refresh()
-        self._refresh()
+        """Catch up with what was installed, removed or added while another module was shown."""
+        if not self.setup.ready:
+            self.setup.refresh()
+        self.reported(self._onTab)()
 
     def close(self) -> None:
-        """Stop any training; it can be continued in a later session."""
-        if self._command is not None:
-            self._command.close()
+        """Stop any training; it can be continued after a restart."""
+        self.job.close()
+        self.cases.job.close()
 
-    def _chosen(self) -> TrainingRun:
-        ui = self.ui
-        return TrainingRun(
-            dataset=ui.datasetEdit.currentPath,
-            name=ui.nameEdit.text.strip(),
-            preset=ui.presetBox.currentData,
-            device=ui.deviceBox.currentData,
-            config=ui.configEdit.currentPath,
+    def dataset(self) -> Path:
+        return datasetFolder(self.ui.datasetEdit.text.strip())
+
+    def say(self, message: str) -> None:
+        self.ui.statusLabel.text = inPanelTerms(message)
+        self.ui.statusLabel.visible = bool(message)
+        self.refresh()
+
+    def reported(self, slot: Callable[..., None]) -> Callable[..., None]:
+        """`slot`, with what the user can put right shown in the panel."""
+
+        def run(*arguments: Any) -> None:
+            try:
+                slot(*arguments)
+            except Exception as error:
+                if (message := explain(error)) is None:
+                    raise
+                self.say(message)
+
+        return run
+
+    def guarded(self, slot: Callable[..., None]) -> Callable[..., None]:
+        """`reported`, for what the user does: that also clears the last message."""
+
+        def run(*arguments: Any) -> None:
+            self.say("")
+            self.reported(slot)(*arguments)
+
+        return run
+
+    def start(self, search: SearchPlan | None) -> None:
+        """Train or search as the form says, from the beginning."""
+        started = Started(
+            replace(self.recipe.chosen(), search=search), default_library().absolute()
         )
+        if not self.trainer.wouldDiscard(started) or _agreesToDiscard(started):
+            self.trainer.startAfresh(started, self.ui.passwordEdit.text)
 
-    def _fill(self, run: TrainingRun) -> None:
-        ui = self.ui
-        ui.datasetEdit.currentPath = run.dataset
-        ui.nameEdit.text = run.name
-        ui.presetBox.currentIndex = ui.presetBox.findData(run.preset)
-        ui.deviceBox.currentIndex = ui.deviceBox.findData(run.device)
-        ui.configEdit.currentPath = run.config
-
-    def _refresh(self, *_changed: object) -> None:
-        idle = self.setup.ready and self._command is None
-        self.ui.form.enabled = self.ui.trainButton.enabled = idle
-        self.ui.continueButton.enabled = idle and self._chosen().isUnfinished(default_library())
-        self.progressRow.display(self._progress, self._cancelling)
-
-    def _start(self, resume: bool) -> None:
-        run, library = self._chosen(), default_library()
-        self.ui.summaryText.clear()
-        self.ui.summaryText.hide()
-        try:
-            arguments = run.arguments(library, resume)
-        except BapmosError as error:
-            self.statusLabel.text = str(error)
+    def refresh(self, *_changed: object) -> None:
+        if not self._built:
             return
-        question = _("Discard the unfinished training of this name, and start again?")
-        if not resume and run.isUnfinished(library) and not confirmYesNoDisplay(question):
-            return
-        qt.QSettings().setValue(_LAST_RUN, json.dumps(asdict(run)))
-        self._command = EngineCommand(
-            arguments, self._onProgress, self._onFinished, onNote=self._addToSummary
-        )
-        self._progress, self._cancelling = Progress(_("Starting"), 0, 0), False
-        self.statusLabel.text = ""
-        self._refresh()
-        self._command.start()
+        ui, waiting = self.ui, self.trainer.unfinished.latest
+        ui.tabs.enabled = self.setup.ready
+        # While a job runs, its plots get the form's room.
+        ui.recipeWidget.visible = not self.job.busy
+        ui.unfinishedFrame.visible = self.idle and waiting is not None
+        if waiting:
+            search, training = _("The search for '{}' is unfinished."), _("'{}' is unfinished.")
+            ui.unfinishedLabel.text = (search if waiting.run.search else training).format(
+                waiting.run.name
+            )
+        for tab in (self.dataTab, self.trainTab, self.searchTab, self.modelsTab):
+            tab.refresh()
+        self._showProgress()
 
-    def _cancel(self) -> None:
-        if self._command is not None:
-            self._cancelling = True
-            self._command.cancel()
-            self._refresh()
+    def _showProgress(self) -> None:
+        self.progressRow.display(self.job.progress, self.job.cancelling)
+        self.casesRow.display(self.cases.job.progress, self.cases.job.cancelling)
 
-    def _onProgress(self, progress: Progress) -> None:
-        self._progress = progress
-        self.progressRow.display(progress, self._cancelling)
+    def _plot(self) -> None:
+        curves = self.trainer.shown.curves if self.trainer.shown else Curves()
+        self.trainTab.plot(curves)
+        self.searchTab.plot(curves)
+        notes = "\n".join(map(inPanelTerms, self.trainer.notes))
+        if notes != self.ui.notesText.plainText:
+            self.ui.notesText.plainText = notes
+        self.ui.notesText.visible = bool(notes)
 
-    def _onFinished(self, outcome: Outcome) -> None:
-        self._command = self._progress = None
-        self._refresh()
-        if outcome.succeeded:
-            message = _("'{name}' is trained, and listed in the BAPMOS module.")
-            lines = [message.format(name=self._chosen().name)]
-            self._addToSummary(outcome.result["summary"])
-        else:
-            # The engine names its options, where this panel has buttons.
-            cause = outcome.error or _("Cancelled.")
-            lines = [cause.replace("--resume", _("Continue")).replace("--force", _("Train"))]
-            if outcome.cancelled and self.ui.continueButton.enabled:
-                lines.append(_("Continue goes on from where it stopped."))
-        self.statusLabel.text = " ".join(lines)
+    def _onReady(self) -> None:
+        self.recipe.listBackbones()
+        self.refresh()
 
-    def _addToSummary(self, text: str) -> None:
-        self.ui.summaryText.appendPlainText(text)
-        self.ui.summaryText.moveCursor(qt.QTextCursor.Start)
-        self.ui.summaryText.show()
+    def _onTab(self, *_index: int) -> None:
+        ui, shown = self.ui, self.ui.tabs.currentWidget()
+        # Tabs are otherwise all as tall as the tallest.
+        for page in map(ui.tabs.widget, range(ui.tabs.count)):
+            height = qt.QSizePolicy.Preferred if page == shown else qt.QSizePolicy.Ignored
+            page.setSizePolicy(qt.QSizePolicy.Preferred, height)
+        if shown in (ui.trainPage, ui.searchPage):
+            shown.layout().insertWidget(0, ui.recipeWidget)
+            shown.layout().insertWidget(shown.layout().count() - 1, ui.notesText, 1)
+            self._plot()
+        elif shown == ui.modelsPage and self.setup.ready:
+            self.modelsTab.lookAround()
+        self.refresh()
+
+    def _offer(self) -> None:
+        """Show the choices and the plots of the run that Continue would go on with."""
+        if waiting := self.trainer.unfinished.latest:
+            self.recipe.fill(waiting.run)
+            if waiting.run.search:
+                self.searchTab.fill(waiting.run.search)
+            ui = self.ui
+            ui.tabs.setCurrentWidget(ui.searchPage if waiting.run.search else ui.trainPage)
+
+    def _continue(self) -> None:
+        waiting, form = self.trainer.unfinished.latest, self.recipe.chosen()
+        assert waiting
+        run = waiting.run
+        # What the model depends on is fixed. Where, and for how long, the form may change.
+        if form.name == run.name:
+            plan = self.searchTab.chosen()
+            search = run.search and replace(run.search, trials=plan.trials, minutes=plan.minutes)
+            run = replace(run, device=form.device, search=search)
+        self.trainer.goOn(replace(waiting, run=run), self.ui.passwordEdit.text)
+        self._offer()
+
+    def _discard(self) -> None:
+        if (waiting := self.trainer.unfinished.latest) and _agreesToDiscard(waiting):
+            self.trainer.discard(waiting)
+            self._offer()
+            self.refresh()
+
+    def _onEnded(self, model: Path | None, message: str) -> None:
+        self.say(message)
+        if slicer.util.selectedModule() != "BAPMOSTraining":
+            slicer.util.showStatusMessage(self.ui.statusLabel.text, 30_000)
+        if model:
+            from BAPMOSTrainingLib import Clinic
+
+            Clinic.listModelsAgain()
+            self.modelsTab.lookAround(model)
+            self.cases.notePseudonyms()
+
+
+def _agreesToDiscard(started: Started) -> bool:
+    from BAPMOSLib.Dialogs import confirm
+
+    text = _("The work done so far on '{name}' will be lost.").format(name=started.run.name)
+    return confirm(text, _("Discard it"))
