@@ -15,6 +15,7 @@ decoder_steps = 48
 batch_prompts = 8
 locator_steps = 300
 copies = 0
+agent_episodes = 16
 """
 
 

@@ -27,6 +27,7 @@ _HOMES = {
     "segmenting.segmenter": ["Segmenter"],
     "training.settings": ["preset"],
     "training.run": ["train"],
+    "searching.run": ["search"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 

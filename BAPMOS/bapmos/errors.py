@@ -1,6 +1,9 @@
 """Failures that a user can act on."""
 
 import errno
+import re
+
+_PASSWORD = re.compile(r"(://[^:/@\s]*):\S*@")
 
 
 class BapmosError(Exception):
@@ -9,7 +12,7 @@ class BapmosError(Exception):
 
 def explain(error: BaseException) -> str | None:
     """The line to show a user for `error`, or None if it is a defect in this program."""
-    text = " ".join(str(error).split())
+    text = _PASSWORD.sub(r"\1:***@", " ".join(str(error).split()))
     if isinstance(error, BapmosError):
         return text
     # torch reports a failed allocation as a RuntimeError on every device.

@@ -14,6 +14,8 @@ from bapmos.errors import BapmosError, explain
 COMMANDS = (
     "demo",
     "train",
+    "search",
+    "score",
     "segment",
     "evaluate",
     "info",
@@ -22,6 +24,7 @@ COMMANDS = (
     "add",
     "names",
     "weights",
+    "study",
 )
 
 

@@ -41,6 +41,7 @@ class Console:
         self._stage: str | None = None
         self._bar: Any = None
         self._emitted_at = 0.0
+        self._trials: object = None
         self._finished = threading.Event()
 
     def __enter__(self) -> "Console":
@@ -58,7 +59,9 @@ class Console:
         if not self._events:
             self._draw(progress, new)
             return
+        trials, self._trials = self._trials, progress.details.get("trials")
         notable = new or progress.done == progress.total or "msd" in progress.details
+        notable |= trials != self._trials
         if notable or time.monotonic() - self._emitted_at > _EVENT_SECONDS:
             self._emitted_at = time.monotonic()
             emit("progress", **asdict(progress))
@@ -98,6 +101,9 @@ class Console:
         if "msd" in (details := progress.details):
             text = f"epoch {details['epoch']}, validation MSD {details['msd']:.2f}"
             self._bar.set_postfix_str(text, refresh=False)
+        elif details.get("best") is not None:
+            best = next(t for t in details["trials"] if t["number"] == details["best"])
+            self._bar.set_postfix_str(f"best MSD {best['value']:.3f}", refresh=False)
         self._bar.update(progress.done - self._bar.n)
 
     def _close_bar(self) -> None:

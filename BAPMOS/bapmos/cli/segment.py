@@ -44,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--picture", type=Path, metavar="PNG", help="draw the contours, coloured by their error")
     add("--errors", type=Path, metavar="NPZ", help="save the error along each contour")
     add("--suggestions", type=Path, metavar="JSON", help="save each slice's suggested prompts")
+    add("--next-clicks", type=Path, metavar="JSON", help="save where the agent would click next")
+    add("--refine", action=argparse.BooleanOptionalAction,
+        help="let the agent click on new contours; by default, if that helps")  # fmt: skip
     add("--force", action="store_true", help="replace files that exist")
     add_sam_arguments(parser)
 
@@ -66,11 +69,11 @@ def _segment_folder(args: argparse.Namespace) -> None:
     from bapmos.cli.segment_job import Job, check_request
     from bapmos.files.images import find_images, read_image
 
-    alone = ("prompts", "reference", "picture", "errors", "suggestions")
+    alone = ("prompts", "reference", "picture", "errors", "suggestions", "next_clicks")
     if any(getattr(args, name) for name in alone):
         raise BapmosError(
-            "Prompts, --reference, --picture, --errors and --suggestions belong to one image."
-            " Give one image, or leave them out."
+            "Prompts, --reference, --picture, --errors, --suggestions and --next-clicks belong to"
+            " one image. Give one image, or leave them out."
         )
     if not _is_folder(args.out):
         raise BapmosError(f"{args.out} is one file, for many images. Give --out a folder.")
@@ -107,7 +110,7 @@ def _is_folder(out: Path) -> bool:
 def _segmenter(args: argparse.Namespace) -> "Segmenter":
     from bapmos.segmenting.segmenter import Segmenter
 
-    return Segmenter(args.model, args.backbone, args.device)
+    return Segmenter(args.model, args.backbone, args.device, automatic_clicks=args.refine)
 
 
 def _prompt(option: str, text: str) -> Any:

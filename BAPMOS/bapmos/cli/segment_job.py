@@ -18,7 +18,7 @@ from bapmos.geometry.image import Image, Segmentation
 from bapmos.metrics.error_map import ErrorMap
 from bapmos.model.card import ModelCard, read_card
 from bapmos.organs import roster
-from bapmos.prompts.drawn import NO_LOCATOR, check_prompts
+from bapmos.prompts.drawn import NO_AGENT, NO_LOCATOR, Contour, Point, Prompt, check_prompts
 
 if TYPE_CHECKING:
     from bapmos.segmenting.segmenter import Segmenter
@@ -32,6 +32,8 @@ def check_request(args: argparse.Namespace) -> ModelCard | None:
         roster(card.organs, [*(p.organ for p in args.prompts), *(args.organ or ())], others=False)
     if not (card and card.has_locator) and (args.suggestions or not args.prompts):
         raise BapmosError(NO_LOCATOR)
+    if args.refine and not (card and card.agent):
+        raise BapmosError(NO_AGENT)
     if args.prompted_slices_only and not args.prompts:
         raise BapmosError("--prompted-slices-only has no prompt. Give a --box or a --point.")
     return card
@@ -51,7 +53,8 @@ class Job:
         """The job, or the first thing that is wrong with it."""
         card = check_request(args)
         check_prompts(args.prompts, image.grid.size_ijk)
-        outputs = [path for path in (out, args.picture, args.errors, args.suggestions) if path]
+        asked = out, args.picture, args.errors, args.suggestions, args.next_clicks
+        outputs = [path for path in asked if path]
         paths = [path.resolve() for path in (*outputs, args.image, args.reference) if path]
         if len(set(paths)) < len(paths):
             raise BapmosError("An output has the name of an input or another output. Rename it.")
@@ -103,6 +106,8 @@ class Job:
                 _save_errors(staged(args.errors), errors)
             if args.suggestions:
                 _save_suggestions(staged(args.suggestions), session, args.organ)
+            if args.next_clicks:
+                _save_next_clicks(staged(args.next_clicks), session, found, args.prompts)
             write_segmentation(found, self.out, self.image, args.force)
         lines = [_found(found, organ.name) for organ in found.organs]
         return "\n".join([*lines, *map(_worst, filter(_has_places, errors)), f"Saved {self.out}"])
@@ -162,4 +167,19 @@ def _save_suggestions(path: Path, session: "Session", organs: list[str] | None) 
         for index in range(session.encoded[1])
         for suggestion in session.suggest(index, organs)
     ]
+    path.write_text(json.dumps(listed, indent=1), "utf-8")
+
+
+def _save_next_clicks(
+    path: Path, session: "Session", found: Segmentation, prompts: list[Prompt]
+) -> None:
+    axis, listed = session.axial_axis_ijk, []
+    points = [prompt for prompt in prompts if isinstance(prompt, Point)]
+    for name, masks in found.masks.items():
+        own = [point for point in points if point.organ.casefold() == name.casefold()]
+        for index, mask in enumerate(np.moveaxis(masks, 2 - axis, 0)):
+            given = [Contour(name, axis, index, mask)]
+            advice = session.next_click(name, index, given, own)
+            if advice and advice.worthwhile:
+                listed.append(asdict(advice.point))
     path.write_text(json.dumps(listed, indent=1), "utf-8")

@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from bapmos.cli.reporting import Console, add_events_argument
-from bapmos.cli.sam_options import add_sam_arguments
-from bapmos.progress import ignore
+from bapmos.cli.reporting import Console
+from bapmos.cli.training_options import add_training_arguments, chosen_dataset, chosen_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,36 +12,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("dataset", type=Path, metavar="DATASET")
     add("--out", type=Path, required=True, metavar="MODEL", help="the folder to write")
-    add("--preset", choices=("default", "paper"), default="default")
-    add(
-        "--policy",
-        metavar="NAME",
-        help="ucb-tuned (default), ucb1, ucb1-global, epsilon-greedy, epsilon-decay, box, point,"
-        " both, or a box:point:both ratio such as 2:3:5",
-    )
-    add("--epochs", type=int, metavar="N", help="the most passes over the data")
-    add("--input-size", type=int, metavar="N", help="SAM's input in pixels: 224, 448, 1024...")
-    add("--seed", type=int, metavar="N")
-    add("--config", type=Path, metavar="FILE", help="a TOML file of other settings")
     add("--resume", action="store_true", help="continue an interrupted run")
     add("--force", action="store_true", help="replace a model, or an unfinished run, at --out")
-    add_sam_arguments(parser)
-    add_events_argument(parser)
+    add("--estimate", action="store_true", help="only say about how long it would take")
+    add_training_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Train, and print the model's summary."""
-    from bapmos.datasets.dataset import open_dataset
+    from bapmos.model.library import report_file
     from bapmos.model.summary import summarize
-    from bapmos.training.config import read_config
-    from bapmos.training.settings import preset
 
-    changes = read_config(args.config) if args.config else {}
-    given = {name: getattr(args, name) for name in ("policy", "epochs", "input_size", "seed")}
-    settings = preset(args.preset, **(changes | {k: v for k, v in given.items() if v is not None}))
+    settings = chosen_settings(args)
     with Console(args.events) as console:
-        # A person sees no progress until the input has proved good.
-        dataset = open_dataset(args.dataset, console if args.events else ignore)
+        if args.estimate:
+            from bapmos.datasets.dataset import scan_dataset
+            from bapmos.training.estimate import duration_text, training_seconds
+            from bapmos.training.ground import Ground
+
+            ground = Ground.read(scan_dataset(args.dataset), settings, args.backbone, args.device)
+            seconds, device = training_seconds(ground), ground.corpus.embedder.device.description
+            limit = "at most " if settings.patience else ""
+            summary = f"Training will take {limit}{duration_text(seconds)} on the {device}."
+            console.done(summary, seconds=seconds)
+            return
+        dataset = chosen_dataset(args, console)
         from bapmos.training.run import train
 
         card = train(
@@ -56,4 +50,6 @@ def run(args: argparse.Namespace) -> None:
             progress=console,
             notify=console.note,
         )
-        console.done(f"{summarize(card)}\n\nSaved {args.out}", model=str(args.out))
+        page = report_file(args.out)
+        summary = f"{summarize(card)}\n\nSaved {args.out}, and {page.name} beside it"
+        console.done(summary, model=str(args.out), report=str(page))

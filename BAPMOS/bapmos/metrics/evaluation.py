@@ -1,7 +1,7 @@
 """Score a segmentation against reference contours, as a whole or slice by slice."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -81,6 +81,29 @@ def average(scores: Sequence[OrganScore]) -> OrganScore:
         misses=sum(score.misses for score in scores),
         count=sum(score.count for score in scores),
     )
+
+
+def by_patient(
+    scored: Iterable[tuple[str, Mapping[str, OrganScore]]],
+) -> dict[str, dict[str, OrganScore]]:
+    """Each organ's mean for each patient, from each case's patient and scores.
+
+    Where only some cases have a known spacing, the distances are those of these cases alone.
+    """
+    found: dict[str, list[tuple[str, OrganScore]]] = {}
+    for patient, scores in scored:
+        for organ, score in scores.items():
+            found.setdefault(organ, []).append((patient, score))
+    means = {}
+    for organ, cases in found.items():
+        known = any(score.unit == "mm" for _, score in cases)
+        patients: dict[str, list[OrganScore]] = {}
+        for patient, score in cases:
+            unlike = known and score.unit != "mm"
+            comparable = replace(score, msd=None, hd95=None, unit="mm") if unlike else score
+            patients.setdefault(patient, []).append(comparable)
+        means[organ] = {patient: average(own) for patient, own in patients.items()}
+    return means
 
 
 def _pairs(

@@ -83,6 +83,31 @@ class Appearance:
 
 
 @dataclass(frozen=True)
+class Rule:
+    """The named `selector` chooses clicks, until it values the best one below `threshold`."""
+
+    selector: str
+    threshold: float
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """How the click agent works.
+
+    It believes a sum, under `weights`, of the model's own logits and its `closeup` locator's.
+    It clicks `alone`, or `assisted` by a user who gives the sign. If `automatic`, its own clicks
+    measurably helped, and are made unasked. `trials` has each selector's validation scores.
+    """
+
+    closeup: LocatorSpec
+    weights: Weights
+    alone: Rule
+    assisted: Rule
+    automatic: bool = False
+    trials: Sequence[Mapping[str, Any]] = ()
+
+
+@dataclass(frozen=True)
 class ModelCard:
     """What a site model is, how to use it, and how it did. It names no patient.
 
@@ -100,6 +125,7 @@ class ModelCard:
     blends: Mapping[str, Blend]
     appearance: Appearance
     locator: LocatorSpec | None = None
+    agent: AgentSpec | None = None
     errors: Mapping[str, ErrorModel] = field(default_factory=dict)
     phantom: bool = False
     scored_on: str = ""
@@ -157,4 +183,8 @@ def _card(stored: dict[str, Any]) -> ModelCard:
         "locator": stored["locator"] and LocatorSpec(**tupled(stored["locator"])),
         "errors": {kind: ErrorModel(**model) for kind, model in stored["errors"].items()},
     }
+    if agent := stored["agent"]:
+        parts: dict[str, Any] = {mode: Rule(**agent[mode]) for mode in ("alone", "assisted")}
+        parts["closeup"] = LocatorSpec(**tupled(agent["closeup"]))
+        parsed["agent"] = AgentSpec(**(tupled(agent) | parts))
     return ModelCard(**(stored | parsed))

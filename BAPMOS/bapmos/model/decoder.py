@@ -43,14 +43,18 @@ class Query:
 
 
 class Decoder(nn.Module):
-    """A trainable copy of the stock decoder, with one learned token for each organ."""
+    """A trainable copy of the stock decoder, with one learned token for each organ.
+
+    On a CPU, `bf16` rounds its products, which training bears and a contour should not.
+    """
 
     kinds: Tensor
     frequencies: Tensor
     no_mask: Tensor
 
-    def __init__(self, sam: Sam, organ_count: int = 0) -> None:
+    def __init__(self, sam: Sam, organ_count: int = 0, bf16: bool = False) -> None:
         super().__init__()
+        self.bf16 = bf16
         stock, prompts = copy.deepcopy(sam.mask_decoder), sam.prompt_encoder
         self.transformer = stock.transformer
         self.upscaling = stock.output_upscaling
@@ -73,8 +77,9 @@ class Decoder(nn.Module):
 
     def forward(self, embeddings: Tensor, queries: Sequence[Query]) -> Tensor:
         """Logits [B, 4 side, 4 side] from one embedding [side, side, 256] for each query."""
-        (image,), filters = self._mix([embeddings], queries)
-        return self._upscale(image, filters)
+        with torch.autocast("cpu", torch.bfloat16, self.bf16):
+            (image,), filters = self._mix([embeddings], queries)
+            return self._upscale(image, filters)
 
     @torch.inference_mode()
     def predict(self, embeddings: Sequence[Tensor], queries: Sequence[Query]) -> list[Field]:
@@ -91,9 +96,10 @@ class Decoder(nn.Module):
                 embeddings[p.start][None] if size == 1 else torch.stack(list(embeddings[p]))
                 for p in pieces
             ]
-            images, filters = self._mix(stacks, queries[start:stop])
-            for piece, image, own in zip(pieces, images, filters.split(size), strict=True):
-                fields += self._fields(image, own, queries[piece])
+            with torch.autocast("cpu", torch.bfloat16, self.bf16):
+                images, filters = self._mix(stacks, queries[start:stop])
+                for piece, image, own in zip(pieces, images, filters.split(size), strict=True):
+                    fields += self._fields(image, own, queries[piece])
         return fields
 
     def _fields(self, image: Tensor, filters: Tensor, queries: Sequence[Query]) -> list[Field]:
@@ -116,7 +122,8 @@ class Decoder(nn.Module):
         positions = self._image_positions(side)
         # Organs on one slice start from the same image, which then stays in the processor's cache.
         distinct = {piece.data_ptr(): piece.flatten(1, 2) for piece in embeddings}
-        plain = {key: piece + self.no_mask for key, piece in distinct.items()}
+        positions = positions.to(torch.bfloat16 if self.bf16 else positions.dtype)
+        plain = {key: (piece + self.no_mask).to(positions) for key, piece in distinct.items()}
         shifted = {key: image + positions for key, image in plain.items()}
         images, placed = ([each[p.data_ptr()] for p in embeddings] for each in (plain, shifted))
         tokens = prompts
@@ -145,7 +152,9 @@ class Decoder(nn.Module):
         doubled = F.gelu(F.layer_norm(doubled, norm.weight.shape, norm.weight, norm.bias, norm.eps))
         features = F.gelu(_transposed(second, doubled)).view(batch, -1, filters.shape[1])
         logits = (filters[:, None] @ features.mT).view(batch, rows, columns, 2, 2, 2, 2)
-        return logits.permute(0, 1, 3, 5, 2, 4, 6).reshape(batch, UPSCALE * rows, -1)
+        return (
+            logits.permute(0, 1, 3, 5, 2, 4, 6).reshape(batch, UPSCALE * rows, -1).to(self.no_mask)
+        )
 
     def _tokens(self, queries: Sequence[Query]) -> tuple[Tensor, Tensor]:
         """Tokens [B, T, 256], and a bias [B, T] that hides the padding from attention."""
@@ -161,7 +170,8 @@ class Decoder(nn.Module):
         return torch.cat([outputs, sparse], 1), F.pad(blocked, (outputs.shape[1], 0))
 
     def _encode(self, places_xy: Tensor) -> Tensor:
-        angles = 2 * math.pi * (2 * places_xy - 1) @ self.frequencies
+        # Not a matrix product, which autocast would round to a few pixels.
+        angles = (2 * math.pi * (2 * places_xy[..., None] - 1) * self.frequencies).sum(-2)
         return torch.cat([angles.sin(), angles.cos()], -1)
 
     def _image_positions(self, side: int) -> Tensor:

@@ -14,11 +14,15 @@ Precision = Literal["fp32", "fp16", "int8"]
 
 @dataclass(frozen=True)
 class Device:
-    """`precision` is the image encoder's. Everything that is trained runs in fp32."""
+    """`precision` is the image encoder's.
+
+    With `bf16`, networks multiply in it while they learn. In use they run in fp32.
+    """
 
     torch_device: torch.device
     precision: Precision
     description: str
+    bf16: bool = False
 
 
 def choose_device(name: str = "auto", full_precision: bool = False) -> Device:
@@ -33,7 +37,14 @@ def choose_device(name: str = "auto", full_precision: bool = False) -> Device:
     if name == "cuda":
         raise BapmosError(f"The GPU cannot be used: {obstacle}. Use --device cpu.")
     precision = "int8" if not full_precision and int8_works() else "fp32"
-    return Device(torch.device("cpu"), precision, f"CPU ({obstacle})")
+    bf16 = not full_precision and _has_bf16()
+    return Device(torch.device("cpu"), precision, f"CPU ({obstacle})", bf16)
+
+
+def _has_bf16() -> bool:
+    """Whether oneDNN multiplies bf16 with instructions of its own. Emulating them is slower."""
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def _cuda_obstacle() -> str | None:

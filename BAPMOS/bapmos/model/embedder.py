@@ -47,6 +47,10 @@ class Embedder:
         """What identifies a canvas's embedding: its pixels, the weights and the arithmetic."""
         return hashlib.sha256(f"{self._signature} {pixel_hash(canvas)}".encode()).hexdigest()[:40]
 
+    def knows(self, key: str) -> bool:
+        """Whether an embedding needs no encoding."""
+        return self._recall(key) is not None
+
     def fetch(
         self, keys: Sequence[str], canvas: Callable[[int], np.ndarray], pause: Pause = carry_on
     ) -> Tensor:

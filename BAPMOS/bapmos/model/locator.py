@@ -20,7 +20,7 @@ _ZOOMS = (1.0, 1.0, 0.9, 1.1)
 class Located:
     """Arrays [organs, depth, side, side] over SAM's square, and from the first slice to the last.
 
-    `spread` is the deviation of the probability between views.
+    `spread` is the deviation of the probability between views and networks.
     """
 
     logits: np.ndarray
@@ -78,9 +78,9 @@ class Locator(nn.Module):
         for member, organ in self.spec.unlearned:
             votes[member, organ] = 0
         votes /= votes.sum(0).clamp_min(1)
-        logits = (votes * opinions.mean(1).sigmoid()).sum(0).logit(1e-6)
-        spread = (votes * opinions.sigmoid().std(1)).sum(0)
-        return Located(logits.cpu().numpy(), spread.cpu().numpy())
+        mean = (votes * opinions.mean(1).sigmoid()).sum(0)
+        spread = (votes * (opinions.sigmoid() - mean).square().mean(1)).sum(0).sqrt()
+        return Located(mean.logit(1e-6).cpu().numpy(), spread.cpu().numpy())
 
 
 def standardized(slices: Tensor) -> Tensor:

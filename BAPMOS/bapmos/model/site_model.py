@@ -13,6 +13,7 @@ from bapmos.model.card import CARD_FILE, ModelCard
 from bapmos.model.decoder import Decoder
 from bapmos.model.device import Device
 from bapmos.model.locator import Locator
+from bapmos.model.site_agent import SiteAgent
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +23,15 @@ class SiteModel:
     decoder: Decoder
     card: ModelCard | None = None
     locator: Locator | None = None
+    agent: SiteAgent | None = None
 
     @classmethod
     def load(cls, folder: Path, card: ModelCard, backbone: Backbone, device: Device) -> "SiteModel":
         """The model in `folder`, whose card is `card`."""
         count = len(card.organs)
         locator = Locator.untrained(card.locator, count) if card.locator else None
-        model = cls(Decoder(backbone.sam, count), card, locator)
+        agent = SiteAgent.untrained(card.agent, count) if card.agent else None
+        model = cls(Decoder(backbone.sam, count), card, locator, agent)
         for name, network in model._networks().items():
             try:
                 network.load_state_dict(safetensors.torch.load_file(folder / name))
@@ -49,5 +52,5 @@ class SiteModel:
                 (temporary / name).write_bytes(safetensors.torch.save(tensors))
 
     def _networks(self) -> dict[str, nn.Module]:
-        networks = {"decoder.safetensors": self.decoder, "locator.safetensors": self.locator}
-        return {name: network for name, network in networks.items() if network is not None}
+        networks = {"decoder": self.decoder, "locator": self.locator, "agent": self.agent}
+        return {f"{name}.safetensors": own for name, own in networks.items() if own is not None}

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bapmos.model.card import ModelCard
+from bapmos.model.card import AgentSpec, ModelCard, Rule
 from bapmos.prompts.arms import Arm
 
-_PROMPTS = {"exact": "exact boxes", "imprecise": "imprecise boxes", "none": "no prompt"}
+PROMPTS = {"exact": "exact boxes", "imprecise": "imprecise boxes", "none": "no prompt"}
 
 
 def summarize(card: ModelCard) -> str:
@@ -15,10 +15,34 @@ def summarize(card: ModelCard) -> str:
         lines = [f"Scores on {card.scored_on}:", score_table(card.scores)]
     else:
         lines = ["No patient could be held out, so there are no scores, and error is only ranked."]
+    agent = ["", agent_text(card.agent)] if card.agent else []
+    return "\n".join([*lines, "", table(preference_rows(card)), *agent])
+
+
+def agent_text(agent: AgentSpec) -> str:
+    """What held-out patients decided about the agent."""
+
+    def by(rule: Rule) -> str:
+        simpler = f"{rule.selector}, a simpler selector that beat its DQN in validation"
+        return "its DQN" if rule.selector == "DQN" else simpler
+
+    unasked = (
+        "Its own clicks measurably helped, so it makes them on every new contour."
+        if agent.automatic
+        else "Its own clicks did not measurably help, so it makes them only when asked."
+    )
+    return (
+        f"The agent proposes a user's next click by {by(agent.assisted)}, and chooses its own by"
+        f" {by(agent.alone)}. {unasked}"
+    )
+
+
+def preference_rows(card: ModelCard) -> list[list[str]]:
+    """A header, and each organ's preferred arm and rewards."""
     rows = [["Organ", "Prefers", *(f"{arm.label} reward" for arm in Arm)]]
     for name, liked in card.preferences.items():
-        rows.append([name, liked.arm.label, *(_number(score, 3) for score in liked.scores)])
-    return "\n".join([*lines, "", _table(rows)])
+        rows.append([name, liked.arm.label, *(number(score, 3) for score in liked.scores)])
+    return rows
 
 
 def score_table(scores: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
@@ -26,16 +50,18 @@ def score_table(scores: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
     rows = [["Prompts", "Organ", "Dice", "MSD", "HD95", "Missed"]]
     for kind, organs in scores.items():
         for name, score in organs.items():
-            distances = [_number(score[key], 2, f" {score['unit']}") for key in ("msd", "hd95")]
+            distances = [number(score[key], 2, f" {score['unit']}") for key in ("msd", "hd95")]
             missed = f"{score['misses']} of {score['count']}"
-            rows.append([_PROMPTS[kind], name, _number(score["dice"], 3), *distances, missed])
-    return _table(rows)
+            rows.append([PROMPTS[kind], name, number(score["dice"], 3), *distances, missed])
+    return table(rows)
 
 
-def _number(value: float | None, digits: int, unit: str = "") -> str:
+def number(value: float | None, digits: int, unit: str = "") -> str:
+    """A figure that may be missing."""
     return "-" if value is None else f"{value:.{digits}f}{unit}"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Rows in aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -11,6 +11,19 @@ STRIDE = 16
 _EMBEDDING_LEVEL = 2
 
 
+class _VolumeNorm(nn.InstanceNorm3d):
+    """Instance normalisation through batch_norm, which keeps channels-last data as it is."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, affine=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        volumes = input.split(1)
+        return torch.cat(
+            [F.batch_norm(each, None, None, self.weight, self.bias, True) for each in volumes]
+        )
+
+
 class UNet(nn.Module):
     """Slices [B, depth, rows, columns] to logits [B, organs, depth, rows, columns].
 
@@ -22,11 +35,12 @@ class UNet(nn.Module):
         super().__init__()
         self.volumetric = volumetric
         conv = nn.Conv3d if volumetric else nn.Conv2d
-        norm = nn.BatchNorm3d if volumetric else nn.BatchNorm2d
 
         def unit(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
             convolution = conv(inputs, outputs, size, stride, size // 2, bias=False)
-            return nn.Sequential(convolution, norm(outputs), nn.ReLU(inplace=True))
+            # A batch of two volumes has no statistics that a new patient would share.
+            norm = _VolumeNorm(outputs) if volumetric else nn.BatchNorm2d(outputs)
+            return nn.Sequential(convolution, norm, nn.ReLU(inplace=True))
 
         pairs = list(pairwise(widths))
         self.entries = nn.ModuleList([unit(4, widths[0]), *(unit(a, b, 3, 2) for a, b in pairs)])

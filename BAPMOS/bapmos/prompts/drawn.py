@@ -56,6 +56,7 @@ NO_LOCATOR = (
     "Nothing says where the organs are. Give a box or a point, or use a site model that has a"
     " locator, as the default preset's do."
 )
+NO_AGENT = "Only a site model with an agent clicks by itself. Train one without --no-agent."
 
 
 def check_prompts(prompts: Iterable[Prompt], size_ijk: Index) -> None:

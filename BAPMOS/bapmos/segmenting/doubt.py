@@ -56,11 +56,16 @@ def expected_errors(
     prompted = np.isin(signs["slice"], list(drawn))
     for kind, chosen in (("drawn", prompted), ("suggested", ~prompted)):
         model = models.get(kind) or next(iter(models.values()), _UNCALIBRATED)
-        total = sum(weight * signs[name] for name, weight in model.weights.items() if name in signs)
-        # No contour is further from the truth than the image is wide.
-        errors = np.exp(np.minimum(total + model.organ_offsets.get(organ, 0.0), 0))
+        errors = expected_error(signs, organ, model)
         expected[chosen], bound[chosen] = errors[chosen], errors[chosen] * model.bound_factor
     return expected, bound
+
+
+def expected_error(signs: Signs, organ: str, model: ErrorModel) -> np.ndarray:
+    """What one model expects at each point."""
+    total = sum(weight * signs[name] for name, weight in model.weights.items() if name in signs)
+    # No contour is further from the truth than the image is wide.
+    return np.exp(np.minimum(total + model.organ_offsets.get(organ, 0.0), 0))
 
 
 def _of_logits(name: str, logits: Field, points: np.ndarray) -> Signs:

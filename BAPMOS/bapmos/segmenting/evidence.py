@@ -13,6 +13,8 @@ from bapmos.segmenting.rough import Rough
 DECODER_ONLY = Blend({"decoder": 1.0}, {"decoder": 1.0}, {"decoder": 1.0})
 STOCK_BLEND = Blend({}, {}, {"decoder": 1.0, "ellipse": 1.0})
 _SATURATION = 4.0
+OUTSIDE = -_SATURATION
+"""The logit of a place where the contour may not lie."""
 # A contour may pass its box by this share of the box's extent, since boxes are drawn in haste.
 _SLACK = 0.12
 # An edge that cuts this far into what the locator found is no slip, and is obeyed to the pixel.
@@ -92,7 +94,12 @@ def features(
         "box": lambda: 24 * (1 - np.maximum(down, across)),
         "bias": lambda: np.ones((len(rows), len(columns)), np.float32),
     }
-    return {name: _SATURATION * np.tanh(kinds[name]() / _SATURATION) for name in names}
+    return {name: bounded(kinds[name]()) for name in names}
+
+
+def bounded(logits: np.ndarray) -> np.ndarray:
+    """Logits that level off, so that no one source can outvote all others."""
+    return _SATURATION * np.tanh(logits / _SATURATION)
 
 
 def blended(request: Request, decoded: Field, window: Window, blend: Blend) -> np.ndarray:

@@ -13,3 +13,22 @@ class Suggestion:
     preference: Preference
     prompts: tuple[Box | Point, ...]
     contour: Contour
+
+
+@dataclass(frozen=True)
+class NextClick:
+    """Where the agent would click, with the sign that it believes.
+
+    It is not `worthwhile` once the agent sees nothing more to gain on the slice.
+    """
+
+    point: Point
+    worthwhile: bool
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """The agent's own clicks on a slice, in order, and the contour after them."""
+
+    points: tuple[Point, ...]
+    contour: Contour

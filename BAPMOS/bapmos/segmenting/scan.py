@@ -30,6 +30,7 @@ class Scan:
         self.frame = Frame.of(image.grid, embedder.input_size)
         self.count = image.grid.shape[0]
         self.encoded: set[int] = set()
+        self.outlooks: dict[tuple[str, int], tuple[Rect | None, Field]] = {}
         self._embedder = embedder
         self._numbers = {o.name: n for n, o in enumerate(model.card.organs if model.card else ())}
         self._canvases: dict[int, tuple[np.ndarray, str]] = {}
@@ -87,6 +88,16 @@ class Scan:
     def blend(self, organ: str) -> Blend:
         """How the organ's evidence is weighed."""
         return self.model.card.blends.get(organ, STOCK_BLEND) if self.model.card else STOCK_BLEND
+
+    @property
+    def automatic_clicks(self) -> bool:
+        """Whether the agent clicks on every new contour, unasked."""
+        card = self.model.card
+        return bool(card and card.agent and card.agent.automatic)
+
+    def number(self, organ: str) -> int | None:
+        """The organ's place among the model's, if the model knows it."""
+        return self._numbers.get(organ)
 
     def locates(self, organ: str) -> bool:
         """Whether the organ can be found without a prompt."""

@@ -15,14 +15,17 @@ from bapmos.model.embedder import Embedder
 from bapmos.model.site_model import SiteModel
 from bapmos.organs import Organ, find, nested, roster
 from bapmos.progress import Progress, Reporter, Stopwatch, ignore
-from bapmos.prompts.drawn import NO_LOCATOR, Contour, Prompt, check_prompts
-from bapmos.prompts.geometry import SlicePrompt
+from bapmos.prompts.drawn import NO_AGENT, NO_LOCATOR, Contour, Point, Prompt, check_prompts
+from bapmos.prompts.geometry import Click, SlicePrompt
+from bapmos.segmenting.advice import advise
 from bapmos.segmenting.corrections import honours
 from bapmos.segmenting.doubt import expected_errors, signs_of_error
 from bapmos.segmenting.guidance import Guidance, stored_contour, stored_prompts
-from bapmos.segmenting.results import Suggestion
+from bapmos.segmenting.refining import refined
+from bapmos.segmenting.results import NextClick, Refinement, Suggestion
 from bapmos.segmenting.scan import Scan
 from bapmos.segmenting.slices import contour_slices, draw, separate
+from bapmos.segmenting.standing import Standing, standing
 from bapmos.segmenting.volume import contour_frames, contour_volume
 
 Planes = dict[int, dict[str, np.ndarray]]
@@ -105,11 +108,9 @@ class Session:
 
     def suggest(self, index: int, organs: Sequence[str] | None = None) -> list[Suggestion]:
         """Each organ found on an axial slice, with its preferred prompt and its contour."""
-        if not 0 <= index < self.scan.count:
-            raise BapmosError(f"There is no slice {index}. Use 0 to {self.scan.count - 1}.")
+        k, scan = self._canonical_slice(index), self.scan
         if self._card is None or not self._card.has_locator:
             raise BapmosError(NO_LOCATOR)
-        k, scan = self._canonical_slice(index), self.scan
         chosen = self._guidance((), [o.name for o in self._known] if organs is None else organs)
         roughs = {organ.name: scan.rough(organ.name, k) for organ in chosen}
         requests = {name: scan.suggested(name, k, r) for name, r in roughs.items() if r}
@@ -127,6 +128,36 @@ class Session:
                     )
                 )
         return suggestions
+
+    def next_click(
+        self, organ: str, index: int, prompts: Iterable[Prompt] = (), skipped: Iterable[Point] = ()
+    ) -> NextClick | None:
+        """Where a click would help most, on the contour that `prompts` give an axial slice.
+
+        With no prompt there, it is the suggested contour. None if there is no contour, or no
+        place is left beside the earlier clicks and the `skipped` proposals.
+        """
+        if (now := self._standing(organ, index, prompts)) is None:
+            return None
+        passed = [self.orientation.index_to_canonical(point.ijk) for point in skipped]
+        earlier = [*now.clicks, *(Click(j, i) for i, j, k in passed if k == now.index)]
+        advice = advise(self.scan.model, now.belief, now.mask, earlier, self.scan.steps[1:], True)
+        return advice and NextClick(self._point(now, advice[0]), advice[1])
+
+    def refine(self, organ: str, index: int, prompts: Iterable[Prompt] = ()) -> Refinement | None:
+        """Let the agent click on that contour until it sees no more to gain. None if there is none.
+
+        The user's own clicks stay honoured.
+        """
+        if self._card is None or self._card.agent is None:
+            raise BapmosError(NO_AGENT)
+        if (now := self._standing(organ, index, prompts)) is None:
+            return None
+        mask, clicks = now.mask, list[Click]()
+        if self.scan.number(now.organ) is not None:
+            mask, clicks = refined(self.scan, now.belief, now.mask, now.clicks)
+        points = tuple(self._point(now, click) for click in clicks if honours(mask, click))
+        return Refinement(points, stored_contour(now.organ, now.index, mask, self.orientation))
 
     def segment_volume(
         self,
@@ -241,7 +272,19 @@ class Session:
             steps = {organ.name: given.slices.get(k, ()) for organ, given in guidance.items()}
             separate(masks, rivals, steps, self.scan.steps[1:])
 
+    def _standing(self, organ: str, index: int, prompts: Iterable[Prompt]) -> Standing | None:
+        k = self._canonical_slice(index)
+        own = [prompt for prompt in prompts if prompt.organ.casefold() == organ.casefold()]
+        ((found, given),) = self._guidance(own, [organ]).items()
+        return standing(self.scan, found.name, k, given.slices.get(k, ()))
+
+    def _point(self, now: Standing, click: Click) -> Point:
+        ijk = self.orientation.index_to_stored((click.column, click.row, now.index))
+        return Point(now.organ, ijk, click.positive)
+
     def _canonical_slice(self, index: int) -> int:
+        if not 0 <= index < self.scan.count:
+            raise BapmosError(f"There is no slice {index}. Use 0 to {self.scan.count - 1}.")
         return self.scan.count - 1 - index if self.orientation.flips_ijk[2] else index
 
 

@@ -18,6 +18,8 @@ from bapmos.segmenting.corrections import (
 )
 from bapmos.segmenting.evidence import Request
 from bapmos.segmenting.guidance import Step
+from bapmos.segmenting.outlook import outlook
+from bapmos.segmenting.refining import refined
 from bapmos.segmenting.scan import Scan
 
 Place = tuple[str, int]
@@ -32,7 +34,7 @@ _SWALLOWED = 0.6
 
 
 def draw(scan: Scan, requests: Sequence[Request], pause: Pause = carry_on) -> list[np.ndarray]:
-    """The mask of each request."""
+    """The mask of each request, after the agent's clicks if those are automatic."""
     masks = []
     for start in range(0, len(requests), _BATCH):
         batch = requests[start : start + _BATCH]
@@ -41,6 +43,13 @@ def draw(scan: Scan, requests: Sequence[Request], pause: Pause = carry_on) -> li
             mask[window] = tidy(logits > 0, scan.blend(request.organ).parts)
             if request.guided == 1 and mask[window].sum() < _LEAST_FILL * request.box.size.prod():
                 mask[window] = _ellipse(request.box, window)
+            elif (
+                scan.automatic_clicks
+                and not request.firm
+                and scan.number(request.organ) is not None
+            ):
+                better, _ = refined(scan, outlook(scan, request, window, logits), mask)
+                mask[window] = better[window]
             masks.append(mask)
     return masks
 

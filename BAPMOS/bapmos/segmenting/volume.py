@@ -12,7 +12,7 @@ from bapmos.metrics.surface import bounds
 from bapmos.organs import Organ
 from bapmos.progress import Pause
 from bapmos.prompts.geometry import Click
-from bapmos.segmenting.evidence import Request
+from bapmos.segmenting.evidence import OUTSIDE, Request
 from bapmos.segmenting.guidance import Guidance, Span
 from bapmos.segmenting.planning import plan_track
 from bapmos.segmenting.scan import Scan
@@ -21,7 +21,6 @@ from bapmos.segmenting.track import Track, fading
 
 # Logits are smoothed along K over this share of the organ's radius.
 _SMOOTHING = 0.1
-_OUTSIDE = -4.0
 _BATCH = 8
 _PASSES = 2
 
@@ -99,7 +98,7 @@ def _decode_along(
         hull = hull.hull(request.region)
     rows, columns = hull.window(scan.frame.shape)
     block = masks[track.first : track.last + 1, rows, columns]
-    logits = np.full(block.shape, _OUTSIDE, np.float32)
+    logits = np.full(block.shape, OUTSIDE, np.float32)
     for start in range(0, len(requests), _BATCH):
         found = scan.logits(requests[start : start + _BATCH], pause)
         for n, (window, values) in enumerate(found, start):

@@ -70,7 +70,7 @@ def fit_blend(organ: str, samples: Sequence[Sample], start: Blend) -> Blend:
 
     def fitted(kind: str) -> Weights:
         own = [sample for sample in samples if (sample.organ, sample.kind) == (organ, kind)]
-        return _fit(own, getattr(PRIOR, kind)) if own else getattr(start, kind)
+        return fit_weights(own, getattr(PRIOR, kind)) if own else getattr(start, kind)
 
     return Blend(fitted("suggested"), fitted("drawn"), fitted("alone"), start.parts)
 
@@ -81,7 +81,8 @@ def usual_parts(organ: int, examples: Sequence[Example]) -> int:
     return int(np.percentile(counts, 80, method="lower"))
 
 
-def _fit(samples: Sequence[Sample], prior: Weights) -> Weights:
+def fit_weights(samples: Sequence[Sample], prior: Weights) -> dict[str, float]:
+    """A logistic regression of the samples' truth on their evidence, drawn towards `prior`."""
     evidence = np.concatenate([sample.evidence for sample in samples])
     truth = np.concatenate([sample.truth for sample in samples])
 

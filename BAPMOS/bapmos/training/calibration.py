@@ -8,7 +8,7 @@ import numpy as np
 from bapmos.geometry.image import Segmentation
 from bapmos.metrics.boundary_error import measure_error, outline_points
 from bapmos.model.card import ErrorModel
-from bapmos.segmenting.doubt import signs_of_error
+from bapmos.segmenting.doubt import expected_error, signs_of_error
 from bapmos.segmenting.scan import Scan
 from bapmos.training.regression import fit
 
@@ -42,6 +42,16 @@ def observe(scan: Scan, found: Segmentation, reference: Segmentation) -> list[Ob
         signs = {name: values[measured][some] for name, values in signs.items() if name != "slice"}
         observations.append(Observation(organ.name, signs, errors[some] / grid.width))
     return observations
+
+
+def predictions(observations: Sequence[Observation], model: ErrorModel | None) -> np.ndarray:
+    """Rows of the measured error, the error that `model` expects, and its bound."""
+    rows = [np.zeros((0, 3))]
+    for seen in observations:
+        if model and seen.organ in model.organ_offsets:
+            expected = expected_error(seen.signs, seen.organ, model)
+            rows.append(np.column_stack([seen.errors, expected, expected * model.bound_factor]))
+    return np.concatenate(rows)
 
 
 def fit_error_model(observations: Sequence[Observation]) -> ErrorModel:

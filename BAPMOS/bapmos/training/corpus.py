@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import PIL.Image
@@ -48,13 +49,19 @@ class Corpus:
         """Millimetres only if every case has them."""
         return "mm" if all(grid.unit == "mm" for grid in self.grids) else "px"
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        """Changes with any pixel, contour or split."""
-        digest = hashlib.sha256(repr([(c.patient, c.split) for c in self.cases]).encode())
+        """Changes with any pixel, contour, split or frozen weight, but not with the machine."""
+        patients = sorted({case.patient for case in self.cases})
+        groups = [(patients.index(case.patient), case.split) for case in self.cases]
+        whole = groups, self.organs, self.embedder.backbone.identity, self.embedder.input_size
+        digest = hashlib.sha256(repr(whole).encode())
+        for volume in self.volumes.values():
+            digest.update(pixel_hash(volume.planes).encode())
         for example, *_ in self.slices:
             masks = [(organ, pixel_hash(mask)) for organ, mask in example.packed.items()]
-            digest.update(repr((example.case, example.key, example.sampling, masks)).encode())
+            pixels = pixel_hash(example.canvas)
+            digest.update(repr((example.case, pixels, example.sampling, masks)).encode())
         return digest.hexdigest()
 
     def embed(self, examples: Sequence[Example]) -> Tensor:
@@ -93,10 +100,15 @@ def read_corpus(
     return corpus
 
 
+def copy_count(slices: int, wanted: int) -> int:
+    """How many deformed copies each of so many slices gets."""
+    return max(0, min(wanted, _EMBEDDING_BUDGET // slices - 1))
+
+
 def encode_corpus(corpus: Corpus, learners: Sequence[int], copies: int, report: Reporter) -> None:
     """Add deformed copies to the slices of the cases that are learned from, and encode all."""
     learned = set(learners)
-    copies = min(copies, _EMBEDDING_BUDGET // len(corpus.of_cases(learners)) - 1)
+    copies = copy_count(len(corpus.of_cases(learners)), copies)
     for n, (example,) in enumerate(corpus.slices):
         if example.case in learned:
             made = (_copy(example, copy, corpus.embedder) for copy in range(copies))
@@ -118,7 +130,7 @@ def _add(
     corpus: Corpus, number: int, image: Image, reference: Segmentation, settings: Settings
 ) -> None:
     grid, organs = image.grid, corpus.organs
-    frame = Frame.of(grid, settings.input_size)
+    frame = Frame.of(grid, corpus.embedder.input_size)
     masks = {n: reference.masks[o.name] for n, o in enumerate(organs) if o.name in reference.masks}
     labelled = np.stack([reference.labelled_slices(organ) for organ in organs], 1)
     canvases = [frame.canvas(pixels) for pixels in image.pixels]

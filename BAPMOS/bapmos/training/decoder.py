@@ -30,6 +30,16 @@ _IMPRECISION_RANGE = 1.6
 _CORRECTED_STEPS = 0.2
 
 
+class Diverged(BapmosError):  # noqa: N818
+    """The loss is no longer a number."""
+
+
+def epoch_steps(slices: Sequence[tuple[Example, ...]], settings: Settings) -> int:
+    """How many steps a pass over `slices` takes."""
+    prompts_per_slice = np.mean([len(copies[0].packed) for copies in slices])
+    return math.ceil(len(slices) / max(1, round(settings.batch_prompts / prompts_per_slice)))
+
+
 class DecoderTrainer:
     """Trains on `slices` one step at a time, and keeps the decoder with the best objective."""
 
@@ -44,15 +54,14 @@ class DecoderTrainer:
         self._corpus, self._slices, self._validation = corpus, slices, validation
         self._settings, self._seed = settings, seed
         self._rivals = competing(corpus.organs) if settings.exclusive else set()
-        prompts_per_slice = np.mean([len(copies[0].packed) for copies in slices])
-        batch = max(1, round(settings.batch_prompts / prompts_per_slice))
-        self._epoch_steps = math.ceil(len(slices) / batch)
+        self._epoch_steps = epoch_steps(slices, settings)
         self._epochs = settings.epoch_count(self._epoch_steps)
         self.step, self.steps = 0, self._epochs * self._epoch_steps
         self.bandit = settings.bandit_for(self.steps)
         self.policy = make_policy(settings.policy, len(corpus.organs), self.bandit, seed)
-        self.decoder = Decoder(corpus.embedder.backbone.sam, len(corpus.organs))
-        self.decoder.to(corpus.embedder.device.torch_device)
+        device = corpus.embedder.device
+        self.decoder = Decoder(corpus.embedder.backbone.sam, len(corpus.organs), device.bf16)
+        self.decoder.to(device.torch_device)
         self.decoder.organ_tokens.requires_grad_(settings.organ_tokens)
         self._weights = [weight for weight in self.decoder.parameters() if weight.requires_grad]
         self._optimizer = torch.optim.Adam(self._weights, settings.learning_rate, fused=True)
@@ -81,7 +90,9 @@ class DecoderTrainer:
         if position + 1 < self._epoch_steps:
             return {"epoch": epoch + 1, "loss": loss}
         self._end_epoch()
-        return self.history[-1] | {"pulls": self.policy.pulls().tolist()}
+        names = [organ.name for organ in self._corpus.organs]
+        pulls = dict(zip(names, self.policy.pulls().tolist(), strict=True))
+        return self.history[-1] | {"unit": self._corpus.unit, "pulls": pulls}
 
     def state(self) -> dict[str, Any]:
         """All that is needed to go on from here."""
@@ -121,7 +132,7 @@ class DecoderTrainer:
         pairs = zip(logits, examples, strict=True)
         loss = torch.stack([example_loss(z, e, self._rivals, weight) for z, e in pairs]).mean()
         if not loss.isfinite():
-            raise BapmosError("Training diverged. Train again with a lower learning rate.")
+            raise Diverged("Training diverged. Train again with a lower learning rate.")
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         if self._settings.decay:

@@ -9,11 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bapmos.model.card import LocatorSpec
+from bapmos.model.device import Device
 from bapmos.model.locator import standardized
 from bapmos.model.unet import UNet
 from bapmos.organs import Organ, nested
 from bapmos.training.locator_views import Thumbnail, Views, draw_views
-from bapmos.training.loop import set_rate, step_rng
+from bapmos.training.loop import seeded, set_rate, step_rng
 from bapmos.training.muon import Muon
 
 _BATCH_VOLUMES, _BATCH_SLICES = 2, 8
@@ -31,20 +32,19 @@ class LocatorTrainer:
         embed: Callable[[Sequence[int]], Tensor],
         steps: int,
         seed: int,
-        device: torch.device,
+        device: Device,
         bold: bool,
     ) -> None:
         self.spec, self._thumbnails, self._embed = spec, thumbnails, embed
         self._seed, self._device, self._bold = seed, device, bold
         self.step, self.steps = 0, steps
         rivals = [[a != b and not nested(a, b) for b in organs] for a in organs]
-        self._rivals = torch.tensor(rivals, dtype=torch.float32, device=device)
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
+        self._rivals = torch.tensor(rivals, dtype=torch.float32, device=device.torch_device)
+        with seeded(seed):
             self.network = UNet(len(organs), spec.widths, spec.volumetric)
         shares = np.mean([t.planes[:, 1:].mean((0, 2, 3)) / 255 for t in thumbnails], 0)
         self.network.expect(torch.tensor(shares))
-        self.network.to(device, memory_format=self.network.layout)  # type: ignore[call-overload]
+        self.network.to(device.torch_device, memory_format=self.network.layout)  # type: ignore[call-overload]
         kernels: list[Tensor] = []
         others: list[Tensor] = []
         for name, weight in self.network.named_parameters():
@@ -67,10 +67,11 @@ class LocatorTrainer:
         chosen = rng.choice(count, size, replace=count < size).tolist()
         embeddings = None if volumetric else self._embed(chosen)
         thumbnails = [self._thumbnails[n] for n in chosen]
-        views = draw_views(thumbnails, embeddings, self.spec, rng, self._device, self._bold)
-        loss = _loss(
-            self.network(standardized(views.slices), views.embeddings), views, self._rivals
-        )
+        target = self._device.torch_device
+        views = draw_views(thumbnails, embeddings, self.spec, rng, target, self._bold)
+        with torch.autocast("cpu", torch.bfloat16, self._device.bf16):
+            logits = self.network(standardized(views.slices), views.embeddings)
+        loss = _loss(logits.float(), views, self._rivals)
         loss.backward()
         for optimizer in self._optimizers:
             set_rate(optimizer, self.step, self.steps)

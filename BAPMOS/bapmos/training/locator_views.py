@@ -17,6 +17,7 @@ _STRETCH = 0.12
 _SHIFT = 0.14
 _TILT = 0.15
 _BEND = 0.04
+_WRAP = 0.4
 _BOLD = 1.7
 _DROPOUT_RATES = (0.1, 0.1, 0.4, 0.4, 1.0)
 
@@ -108,7 +109,10 @@ def _deformation(
     matrix = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) * scale
     centre = np.array(thumbnail.content[::-1]) - 1
     knots = np.linspace(-1, 1, 5)
-    places = (np.stack(np.meshgrid(knots, knots), -1) * (1 - 1 / spec.side) - centre) @ matrix.T
+    places = np.stack(np.meshgrid(knots, knots), -1) * (1 - 1 / spec.side) - centre
+    # A curved probe wraps tissue around itself, the more the harder it is pressed.
+    places[..., 1] += (gain - 1) * rng.uniform(-_WRAP, _WRAP) * (2 * places[..., 0] ** 2 - 0.25)
+    places = places @ matrix.T
     along = np.linspace(-1, 1, 3) if depth > 1 else np.zeros(1)
     places = places + along[:, None, None, None] * rng.uniform(-_TILT, _TILT, 2) * gain
     places += centre + rng.uniform(-_SHIFT, _SHIFT, 2) + rng.normal(0, gain * _BEND, places.shape)

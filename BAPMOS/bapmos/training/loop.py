@@ -1,6 +1,8 @@
 """What the decoder's and the locator's training loops share."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -9,6 +11,14 @@ import torch
 def step_rng(*counters: int) -> np.random.Generator:
     """Randomness as a function of where a run is, so that a resumed run repeats it."""
     return np.random.default_rng(counters)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A context in which torch's draws on the CPU repeat, and leave the caller's own alone."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def set_rate(optimizer: torch.optim.Optimizer, step: int, steps: int) -> None:

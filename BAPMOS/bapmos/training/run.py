@@ -1,29 +1,30 @@
 """From a dataset to a site model."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from bapmos import __version__
-from bapmos.datasets.dataset import Dataset, open_dataset
+from bapmos.datasets.dataset import Dataset
 from bapmos.errors import BapmosError
-from bapmos.files.atomic import check_writable
+from bapmos.files.atomic import check_file_writable, check_writable
 from bapmos.files.declarations import DESCRIPTION, read_description
 from bapmos.model.appearance import describe
-from bapmos.model.backbone import open_backbone
 from bapmos.model.card import CARD_FILE, ModelCard
-from bapmos.model.device import choose_device
-from bapmos.model.embedder import Embedder
-from bapmos.progress import Reporter, ignore
+from bapmos.model.library import report_file
+from bapmos.model.site_model import SiteModel
+from bapmos.progress import Progress, Reporter, ignore
+from bapmos.report.content import Member, Report
 from bapmos.segmenting.evidence import DECODER_ONLY
+from bapmos.training.agent import AgentTrainer
 from bapmos.training.assembly import Assembler
 from bapmos.training.blending import PRIOR, usual_parts
 from bapmos.training.checkpoints import Checkpoints, checkpoint_folder
-from bapmos.training.corpus import Corpus, encode_corpus, read_corpus
-from bapmos.training.fitting import Fitted, Fitter, preferences
-from bapmos.training.folds import make_folds
+from bapmos.training.fitting import Fitted, fit_folds, joined_decoder, preferences
+from bapmos.training.ground import Ground
 from bapmos.training.settings import Settings
+
+_STILL_WARMING = "The run ended during the bandit's warm-up. Train longer, or with shorter blocks."
 
 
 def train(
@@ -38,62 +39,82 @@ def train(
     progress: Reporter = ignore,
     notify: Callable[[str], None] = lambda _line: None,
 ) -> ModelCard:
-    """Train a site model into the folder `out`, and return its card.
+    """Train a site model into the folder `out`, write its report beside it, and return its card.
 
     An interrupted run leaves a checkpoint beside `out`, from which `resume` goes on. `notify`
-    is told the device, and whatever part of the dataset cannot be used.
+    is told the device, and how much of the dataset cannot be used.
     """
     settings, out = settings or Settings(), Path(out)
     _check_output(out, resume, overwrite)
-    data = dataset if isinstance(dataset, Dataset) else open_dataset(dataset)
-    cases = [case for case in data.cases if case.split != "test"]
-    folds = make_folds(cases)
-    chosen = choose_device(device)
-    embedder = Embedder(open_backbone(backbone), settings.input_size, chosen)
-    learned = {name for case in cases if case.split == "train" for name in case.contoured}
-    organs = tuple(organ for organ in data.organs if organ.name in learned)
-    corpus = read_corpus(organs, cases, embedder, settings)
-    fingerprint = hashlib.sha256(f"{settings} {corpus.fingerprint}".encode()).hexdigest()
+    ground = Ground.read(dataset, settings, backbone, device)
+    fingerprint = ground.fingerprint(ground.corpus.embedder.device.precision)
     checkpoints = Checkpoints(checkpoint_folder(out), fingerprint, resume)
+    ground.announce(notify)
+    ground.lay(checkpoints, progress)
+    fits = fit_folds(ground, settings, checkpoints, progress)
+    model, report = build(ground, fits, settings, checkpoints, progress)
+    for note in report.notes:
+        notify(note)
+    save(model, report, out, report_file(out), overwrite, progress)
+    checkpoints.clear()
+    return report.card
 
-    for problem in data.problems:
-        notify(str(problem))
-    for organ in data.organs:
-        if organ not in corpus.organs:
-            notify(f"{organ.name} is left out of the model: no training case contours it.")
-        elif len({case.patient for case in cases if organ.name in case.contoured}) == 1:
-            notify(f"{organ.name} is contoured in one patient only, so it cannot be tested.")
-    notify(f"Training on the {chosen.description}.")
-    learners = sorted({number for fold in folds for number in fold.learn})
-    encode_corpus(corpus, learners, settings.copies, progress)
-    fitter = Fitter(corpus, folds, settings, checkpoints, progress)
-    fits = [fitter.fit(number) for number in range(len(folds))]
-    decoder, locator = fitter.join(fits)
-    if not all(fit.record["left_warm_up"] for fit in fits):
-        notify("The run ended during the bandit's warm-up. Train longer, or with shorter blocks.")
-    card, assembler = (
-        _card(corpus, fits, settings, _is_phantom(data)),
-        Assembler(corpus, fits, progress),
+
+def build(
+    ground: Ground,
+    fits: Sequence[Fitted],
+    settings: Settings,
+    checkpoints: Checkpoints,
+    progress: Reporter,
+) -> tuple[SiteModel, Report]:
+    """The site model of folds that were tuned with `settings`, and what its report says."""
+    locator, assembler = (
+        ground.final_locator(checkpoints, progress),
+        Assembler(ground, fits, progress),
     )
+    card = replace(_card(ground, fits, settings), locator=locator.spec if locator else None)
     if settings.realistic:
         card = assembler.blended(card)
-    tests = [case for case in data.cases if case.split == "test"]
-    model = assembler.finished(card, decoder, locator, tests)
-    model.save(out, overwrite)
-    checkpoints.clear()
+    agent, first = None, fits[0]
+    if settings.agent_episodes and first.fold.held_out:
+        own = SiteModel(first.decoder, card, first.locator)
+        episodes, seed = settings.agent_episodes, settings.seed
+        agent, spec = AgentTrainer(ground.corpus, first.fold, own, episodes, seed, progress).train(
+            checkpoints
+        )
+        card = replace(card, agent=spec)
+    model, results = assembler.finished(SiteModel(joined_decoder(fits), card, locator, agent))
     assert model.card is not None
-    return model.card
+    members = [
+        Member(assembler.aliases[case.patient], case.split, case.grid, case.contoured)
+        for case in ground.data.cases
+    ]
+    notes = [] if all(fit.record["left_warm_up"] for fit in fits) else [_STILL_WARMING]
+    return model, Report(model.card, members, results, ground.left_out, notes=notes)
+
+
+def save(
+    model: SiteModel, report: Report, out: Path, page: Path, overwrite: bool, progress: Reporter
+) -> None:
+    """Write the report to `page`, then the model: a run whose model exists is finished."""
+    progress(Progress("Writing the report", 0, 1))
+    from bapmos.report.page import write_report  # matplotlib would delay the start of a run.
+
+    write_report(page, report)
+    model.save(out, overwrite)
 
 
 def _check_output(out: Path, resume: bool, overwrite: bool) -> None:
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / CARD_FILE).exists()):
         raise BapmosError(f"{out} exists and is not a site model. Choose another name.")
     check_writable(out, overwrite)
-    if checkpoint_folder(out).exists() and not (resume or overwrite):
+    unfinished = checkpoint_folder(out).exists()
+    if unfinished and not (resume or overwrite):
         raise BapmosError(
             f"An unfinished run is in {checkpoint_folder(out)}. Continue it with --resume, or"
             " start again with --force."
         )
+    check_file_writable(report_file(out), overwrite or unfinished)
 
 
 def _is_phantom(data: Dataset) -> bool:
@@ -101,20 +122,20 @@ def _is_phantom(data: Dataset) -> bool:
     return path.exists() and read_description(path).get("phantom") is True
 
 
-def _card(corpus: Corpus, fits: Sequence[Fitted], settings: Settings, phantom: bool) -> ModelCard:
+def _card(ground: Ground, fits: Sequence[Fitted], settings: Settings) -> ModelCard:
+    corpus = ground.corpus
     names = [organ.name for organ in corpus.organs]
     examples = [copies[0] for copies in corpus.slices]
     blend = PRIOR if settings.realistic else DECODER_ONLY
     return ModelCard(
         organs=corpus.organs,
         backbone=corpus.embedder.backbone.identity,
-        input_size=settings.input_size,
+        input_size=corpus.embedder.input_size,
         ring=settings.ring,
         preferences=dict(zip(names, preferences([fit.policy for fit in fits]), strict=True)),
         blends={n: replace(blend, parts=usual_parts(o, examples)) for o, n in enumerate(names)},
         appearance=describe(corpus.grids, [example.canvas for example in examples]),
-        locator=fits[0].locator.spec if fits[0].locator else None,
-        phantom=phantom,
+        phantom=_is_phantom(ground.data),
         training={
             "version": __version__,
             "settings": asdict(settings),

@@ -6,9 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bapmos.datasets.dataset import Case
 from bapmos.geometry.field import Rect
-from bapmos.geometry.image import Segmentation
-from bapmos.metrics.evaluation import OrganScore, average
+from bapmos.geometry.image import Image, Segmentation
+from bapmos.geometry.orientation import canonical_image, canonical_segmentation
+from bapmos.metrics.evaluation import OrganScore, average, by_patient
+from bapmos.model.card import ModelCard
+from bapmos.organs import Organ
 from bapmos.prompts.drawn import Box
 from bapmos.prompts.simulated import IMPRECISION, imprecise
 from bapmos.segmenting.session import Session
@@ -43,23 +47,20 @@ def slice_box(
 
 
 def by_organ(scored: Iterable[tuple[str, Scores]]) -> dict[str, dict[str, Any]]:
-    """Each organ's mean over patients, from each case's patient and scores.
-
-    Where only some cases have a known spacing, the distances are those of these cases alone.
-    """
-    found: dict[str, dict[str, list[OrganScore]]] = {}
-    for patient, scores in scored:
-        for organ, score in scores.items():
-            found.setdefault(organ, {}).setdefault(patient, []).append(score)
-    return {organ: asdict(_mean(list(patients.values()))) for organ, patients in found.items()}
+    """Each organ's mean over patients as JSON values, from each case's patient and scores."""
+    return {o: asdict(average(list(ps.values()))) for o, ps in by_patient(scored).items()}
 
 
-def _mean(patients: Sequence[Sequence[OrganScore]]) -> OrganScore:
-    known = any(score.unit == "mm" for scores in patients for score in scores)
+def prompt_kinds(card: ModelCard | None) -> list[PromptKind]:
+    """The kinds of prompt that a model can be scored with, the hardest last."""
+    return [kind for kind in PROMPT_KINDS if kind != "none" or (card and card.has_locator)]
 
-    def comparable(score: OrganScore) -> OrganScore:
-        if known and score.unit != "mm":
-            return OrganScore(score.dice, None, None, "mm", score.misses, score.count)
-        return score
 
-    return average([average([comparable(score) for score in scores]) for scores in patients])
+def canonical_case(case: Case, organs: Sequence[Organ]) -> tuple[Image, Segmentation]:
+    """A case's canonical image, and its contours under the names of those `organs` that it has."""
+    image, reference = case.load()
+    drawn = {name.casefold(): mask for name, mask in reference.masks.items()}
+    shared = tuple(organ for organ in organs if organ.name.casefold() in drawn)
+    masks = {organ.name: drawn[organ.name.casefold()] for organ in shared}
+    known = Segmentation(shared, masks, reference.grid)
+    return canonical_image(image), canonical_segmentation(known)

@@ -1,11 +1,14 @@
 """What a training run does. Two presets serve one trainer."""
 
 import math
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from bapmos.errors import BapmosError
+from bapmos.geometry.grid import Grid
+from bapmos.geometry.orientation import Orientation
 from bapmos.model.frame import check_input_size
 from bapmos.policy.base import BanditSettings
 from bapmos.policy.catalogue import DEFAULT_POLICY, published_settings
@@ -13,9 +16,11 @@ from bapmos.prompts.ring import Ring
 
 _BLOCKS = 72
 _MIN_EPOCHS = 5
+_SMALL_INPUT, _LARGE_INPUT = 224, 448
 _LEAST = {
     **dict.fromkeys(("epochs", "decoder_steps", "patience", "batch_prompts"), 1),
     **dict.fromkeys(("min_radius", "reference_side"), 1),
+    "agent_episodes": 0,
     **dict.fromkeys(("seed", "learning_rate", "jitter", "copies", "locator_steps", "alpha"), 0),
 }
 
@@ -24,17 +29,18 @@ _LEAST = {
 class Settings:
     """The values here are the default preset's.
 
+    Without `input_size`, the images' own size decides it.
     Without `epochs`, the decoder trains for about `decoder_steps` steps. The bandit's constants
     are scaled to the run, but for those in `bandit`. A step takes slices until it has about
     `batch_prompts` prompts. `realistic` prompts are imprecise and get corrections in training,
     and come partly from the locator in validation. `exclusive` makes organs that are not nested
-    compete in a softmax. No `locator_steps` means no locator.
+    compete in a softmax. No `locator_steps` means no locator, and no `agent_episodes` no agent.
     """
 
     preset: str = "default"
     policy: str = DEFAULT_POLICY
     seed: int = 42
-    input_size: int = 224
+    input_size: int | None = None
     epochs: int | None = None
     decoder_steps: int = 600
     patience: int | None = None
@@ -50,15 +56,22 @@ class Settings:
     copies: int = 2
     thin_volumes: bool = True
     locator_steps: int = 1500
+    agent_episodes: int = 400
 
     def __post_init__(self) -> None:
-        check_input_size(self.input_size)
+        if self.input_size is not None:
+            check_input_size(self.input_size)
         published_settings(self.policy)
         BanditSettings(**self.bandit)
         values = vars(self) | vars(self.ring)
         for name, lowest in _LEAST.items():
             if values[name] is not None and not lowest <= values[name] < math.inf:
                 raise BapmosError(f"{name} cannot be {values[name]}. Use {lowest} or more.")
+
+    def input_size_for(self, grids: Iterable[Grid]) -> int:
+        """SAM's input for these images. Small ones have no detail that a large input would keep."""
+        side = statistics.median(max(Orientation.of(grid).grid.shape[1:]) for grid in grids)
+        return self.input_size or (_SMALL_INPUT if side < 1.25 * _SMALL_INPUT else _LARGE_INPUT)
 
     def epoch_count(self, steps_per_epoch: int) -> int:
         """The cap on epochs."""
@@ -111,4 +124,5 @@ def _paper(bandit: BanditSettings) -> Settings:
         copies=0,
         thin_volumes=False,
         locator_steps=0,
+        agent_episodes=0,
     )

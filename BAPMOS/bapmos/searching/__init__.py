@@ -1,0 +1,1 @@
+"""Searching for the training settings that suit a site, on one machine or several."""

@@ -1,0 +1,60 @@
+"""The agent's own opinion of where an organ's edge runs on a slice."""
+
+import numpy as np
+
+from bapmos.agent.state import lattice, sampled
+from bapmos.geometry.field import Field, Rect, Window
+from bapmos.geometry.masks import largest
+from bapmos.model.closeup import cut_embedding, cut_out, surroundings
+from bapmos.segmenting.evidence import OUTSIDE, Request, bounded
+from bapmos.segmenting.scan import Scan
+
+WITHOUT_AGENT = {"model": 1.0}
+
+
+def opinions(
+    scan: Scan, request: Request, window: Window, logits: np.ndarray
+) -> tuple[Rect, dict[str, np.ndarray]]:
+    """The view around a request's contour, and maps of logits over it, by their source.
+
+    `logits` are the model's own in `window`. A model with an agent adds its close-up locator's.
+    """
+    extent = Rect(window[0].start, window[1].start, window[0].stop, window[1].stop)
+    box = request.box
+    if (inside := logits > 0).any():
+        box = Rect(*(Rect.around(largest(inside)).edges + np.tile(extent.edges[:2], 2)).tolist())
+    view, allowed = surroundings(box), np.zeros(scan.frame.shape, bool)
+    allowed[window] = True
+    places, within = lattice(view), sampled(allowed, view)
+    found = {"model": np.where(within, Field(logits, extent).at(*places), OUTSIDE)}
+    if scan.model.agent is not None and (number := scan.number(request.organ)) is not None:
+        pixels = cut_out(scan.canvas(request.index), scan.frame, view)
+        embedding = cut_embedding(scan.embed([request.index])[0], scan.frame, view)
+        close = scan.model.agent.closeup.locate(pixels[None], embedding).logits[number, 0]
+        found["closeup"] = np.where(within, bounded(Field(close, view).at(*places)), OUTSIDE)
+        found["bias"] = np.ones_like(found["model"])
+    return view, found
+
+
+def outlook(scan: Scan, request: Request, window: Window, logits: np.ndarray) -> Field:
+    """The agent's belief: its `opinions`, weighed."""
+    view, found = opinions(scan, request, window, logits)
+    spec = scan.model.card.agent if scan.model.card and "closeup" in found else None
+    weights = spec.weights if spec else WITHOUT_AGENT
+    return Field(np.sum([np.float32(w) * found[name] for name, w in weights.items()], 0), view)
+
+
+def outlook_for(scan: Scan, organ: str, index: int, mask: np.ndarray, box: Rect | None) -> Field:
+    """The belief about any `mask`: from the user's `box` or the locator, if that is about it."""
+    around, rough = Rect.around(mask), scan.rough(organ, index)
+    if not (box and box.overlap(around) > 0.5):
+        box = None if rough and rough.box.overlap(around) > 0.5 else around
+    if (kept := scan.outlooks.get((organ, index))) is None or kept[0] != box:
+        if box is None:
+            assert rough is not None
+            request = scan.suggested(organ, index, rough)
+        else:
+            request = scan.drawn(organ, index, box)
+        kept = box, outlook(scan, request, *scan.logits([request])[0])
+        scan.outlooks[organ, index] = kept
+    return kept[1]
