@@ -169,6 +169,8 @@ class History:
     def __init__(self, state: CaseState) -> None:
         self._states = [state]
         self._at = 0
+        self.moves = 0
+        """How many steps have been made, undone or redone."""
 
     @property
     def state(self) -> CaseState:
@@ -177,6 +179,7 @@ class History:
     def push(self, state: CaseState) -> None:
         self._states = [*self._states[: self._at + 1][-self.STEPS :], state]
         self._at = len(self._states) - 1
+        self.moves += 1
 
     def amend(self, state: CaseState) -> None:
         """Count `state` as part of the last step."""
@@ -189,3 +192,4 @@ class History:
         """Undo (-1) or redo (1), if there is such a step."""
         if self.canStep(by):
             self._at += by
+            self.moves += 1

@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 from bapmos.errors import BapmosError
 from bapmos.geometry.margins import Margin
 from BAPMOSLib import Dialogs
+from BAPMOSLib.Advisor import Advisor
 from BAPMOSLib.CaseState import Growth
 from BAPMOSLib.Keys import Action
 from BAPMOSLib.OrganTable import Column
@@ -57,6 +58,11 @@ class Commands:
             ("W", _("Next organ"), partial(self._stepOrgan, 1), None),
             ("S", _("Suggest on this slice"), self._suggest, ui.suggestButton),
             ("Shift+S", _("Segment volume"), self._segmentVolume, ui.volumeButton),
+            ("P", _("Propose the next click"), lambda: self._advisor.propose(), ui.proposeButton),
+            ("J", _("Accept the proposed click"), lambda: self._advisor.answer(), ui.agreeButton),
+            ("L", _("Flip its sign"), lambda: self._advisor.answer(flip=True), ui.flipButton),
+            ("M", _("Skip it"), lambda: self._advisor.skip(), ui.skipButton),
+            ("Shift+P", _("Refine this slice"), lambda: self._advisor.refine(), ui.refineButton),
             ("N", _("Next most doubtful place"), self._nextPlace, ui.nextPlaceButton),
             ("K", _("Next key slice"), self._nextKeySlice, None),
             ("O", _("Show or hide the boundary error"), ui.errorCheckBox.toggle, None),
@@ -74,9 +80,10 @@ class Commands:
         if work and work.tool.pressed:
             work.tool.cancel()
         elif work and (work.filling.progress or work.prompting.busy):
+            work.advisor.dismiss()
             work.prompting.cancel()
             work.filling.stop()
-        else:
+        elif not (work and work.advisor.dismiss()):
             self._pick(None)
 
     def onCellClicked(self, segmentId: str, column: Column) -> None:
@@ -103,6 +110,10 @@ class Commands:
         if not (work := self._panel.workspace.work):
             raise BapmosError(_("No volume is chosen. Choose one, or open a case."))
         return work
+
+    @property
+    def _advisor(self) -> Advisor:
+        return self._work.advisor
 
     @property
     def _segmentId(self) -> str:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from bapmos.errors import BapmosError
 from bapmos.prompts.drawn import Box, Contour, Point, Prompt
+from bapmos.segmenting.results import Refinement
 from bapmos.worker.sparse import Patch
 from BAPMOSLib.CaseState import Drawn, OrganState, SliceWork
 from BAPMOSLib.Translation import tr as _
@@ -23,6 +22,14 @@ class Edit:
     old: Drawn | None
     new: Drawn | None
     across: bool = False
+
+
+@dataclass(frozen=True)
+class Refining:
+    """Lets the agent click on an axial slice."""
+
+    segmentId: str
+    index: int
 
 
 @dataclass(frozen=True)
@@ -65,16 +72,12 @@ def planSlice(organ: OrganState, edit: Edit) -> SlicePlan | None:
     assert prompt
     index = (prompt.ijk if isinstance(prompt, Point) else prompt.first_ijk)[organ.mask.axis_ijk]
     current = organ.mask.patches[index]
-    work = organ.work.get(index)
-    if not work or not work.prompts:
-        work = SliceWork((), current, baseIsKey=work is not None)
+    work = _workOn(organ, index)
     if edit.old and edit.old not in work.prompts:
         return None
 
     def contour(patch: Patch | None) -> list[Prompt]:
-        axis = organ.mask.axis_ijk
-        plane: np.ndarray = organ.mask.with_patches({index: patch}).plane(axis, index)
-        return [Contour(organ.organ.name, axis, index, plane)] if patch else []
+        return [_contour(organ, index, patch)] if patch else []
 
     kept = [each for each in work.prompts if each != edit.old]
     points = [each for each in kept if isinstance(each, Point)]
@@ -99,3 +102,29 @@ def planSlice(organ: OrganState, edit: Edit) -> SlicePlan | None:
         replace(work, prompts=tuple(drawn), suggested=False),
         tuple(replace(each, organ=organ.organ.name) for each in asked),
     )
+
+
+def presentPrompts(organ: OrganState, index: int) -> tuple[Prompt, ...]:
+    """A slice as it stands: its contour, and then the box and the clicks that it came from."""
+    drawn = (replace(each, organ=organ.organ.name) for each in _workOn(organ, index).prompts)
+    return _contour(organ, index, organ.mask.patches[index]), *drawn
+
+
+def planRefinement(organ: OrganState, index: int, found: Refinement) -> SlicePlan:
+    """The agent's contour as it is. Its clicks join the slice's, to be moved or deleted alike."""
+    work = _workOn(organ, index)
+    work = replace(work, prompts=(*work.prompts, *found.points), suggested=False)
+    return SlicePlan(index, work, patch=Patch.of(found.contour.mask))
+
+
+def _workOn(organ: OrganState, index: int) -> SliceWork:
+    work = organ.work.get(index)
+    if work and work.prompts:
+        return work
+    return SliceWork((), organ.mask.patches[index], baseIsKey=work is not None)
+
+
+def _contour(organ: OrganState, index: int, patch: Patch | None) -> Contour:
+    axis = organ.mask.axis_ijk
+    plane = organ.mask.with_patches({index: patch}).plane(axis, index)
+    return Contour(organ.organ.name, axis, index, plane)

@@ -27,6 +27,7 @@ class Column(IntEnum):
     SCORES = 5
     VOLUME = 6
     REVIEW = 7
+    AGENT = 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class _Row:
     volume_cc: str
     review: Review
     keyCount: int
+    noGain: bool
 
     @classmethod
     def of(cls, work: Work, organ: OrganState) -> "_Row":
@@ -53,6 +55,7 @@ class _Row:
             f"{volume:.1f}" if volume else "",
             organ.review,
             len(organ.keys),
+            work.advisor.seesNoGain(organ),
         )
 
     def cells(self) -> tuple[tuple[Any, str], ...]:
@@ -68,6 +71,9 @@ class _Row:
             (" ".join(scores), ""),
             (self.volume_cc, ""),
             (Wording.review(self.review), _("Key slices: {count}").format(count=self.keyCount)),
+            (_("No gain"), _("The agent sees nothing more to gain from clicks on this slice"))
+            if self.noGain
+            else ("", ""),
         )
 
 
@@ -85,7 +91,7 @@ class OrganTable:
         self._ids: list[str] = []
         labels = ["", "", "", _("Organ"), _("Prompt"), _("Box, point, both"), _("cc"), _("Review")]
         table.columnCount = len(Column)
-        table.setHorizontalHeaderLabels(labels)
+        table.setHorizontalHeaderLabels([*labels, _("Clicks")])
         table.horizontalHeaderItem(Column.SCORES).setToolTip(
             _("How each kind of prompt scored when the model was trained. Higher is better.")
         )
@@ -122,8 +128,11 @@ class OrganTable:
         self._rows = rows
         if selectedId in self._ids:
             table.selectRow(self._ids.index(selectedId))
-        for column in (Column.PROMPT, Column.SCORES):
-            table.setColumnHidden(column, not (work and work.model))
+        # The panel is narrow, so the agent's verdict takes the scores' place while it stands.
+        verdict, model = any(row.noGain for row in rows), bool(work and work.model)
+        table.setColumnHidden(Column.PROMPT, not model)
+        table.setColumnHidden(Column.SCORES, verdict or not model)
+        table.setColumnHidden(Column.AGENT, not verdict)
         shown = min(max(1, len(rows)), _ROWS_SHOWN) * table.verticalHeader().defaultSectionSize
         table.setFixedHeight(table.horizontalHeader().sizeHint.height() + shown + 4)
 

@@ -162,7 +162,7 @@ class Panel(VTKObservationMixin):
             organs = work.case.state.organs
             if organs and not work.case.state.get(parameters.segmentId):
                 parameters.segmentId = organs[0].segmentId
-        self.views.segmentId = parameters.segmentId
+        self.views.select(parameters.segmentId)
 
     def _tick(self) -> None:
         before = self.workspace.volume
@@ -195,6 +195,7 @@ class Panel(VTKObservationMixin):
             return
         self._follow()
         ui, work = self.ui, self.workspace.work
+        self.views.revealProposal()
         self.views.draw()
         ui.mainWidget.visible = self.setup.ready
         ui.workWidget.visible = ui.moreWidget.visible = work is not None
@@ -214,6 +215,9 @@ class Panel(VTKObservationMixin):
         ui.acceptButton.text = _("Reopen") if organ and organ.accepted else _("Accept")
         ui.undoButton.enabled = case.history.canStep(-1) or work.busy
         ui.redoButton.enabled = case.history.canStep(1)
+        ui.refineButton.enabled = work.advisor.canRefine
+        for button in (ui.agreeButton, ui.flipButton, ui.skipButton):
+            button.enabled = work.advisor.proposal is not None
         ui.cubeButton.enabled = case.grid.is_volume
         ui.referenceSelector.sortFilterProxyModel().hiddenNodeIDs = [case.node.GetID()]
         ui.referenceSelector.setCurrentNode(case.reference)
@@ -240,7 +244,7 @@ class Panel(VTKObservationMixin):
         self.progressRow.display(progress)
         self.progressRow.cancelButton.visible = cancellable is not None
         self.caseSection.showStatus()
-        handsFree = work and not self.views.tool and not self.editor.active
+        handsFree = work and not (self.views.tool or self.editor.active or work.advisor.proposal)
         hint = _("Press Draw to give prompts.") if handsFree else Wording.nextStep(work)
         label, text = self.ui.messageLabel, workspace.message or hint
         if label.text != text:

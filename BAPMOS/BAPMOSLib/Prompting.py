@@ -6,13 +6,22 @@ from dataclasses import replace
 
 from bapmos.errors import BapmosError
 from bapmos.prompts.drawn import Contour
-from bapmos.segmenting.results import Suggestion
+from bapmos.segmenting.results import Refinement, Suggestion
 from bapmos.worker.client import Client, Ticket
-from bapmos.worker.messages import SegmentSlices, Suggest
+from bapmos.worker.messages import Refine, SegmentSlices, Suggest
 from bapmos.worker.sparse import Patch
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import CaseState, OrganState, SliceWork
-from BAPMOSLib.Corrections import Edit, SlicePlan, crossesSlices, planSlice, withCrossingBox
+from BAPMOSLib.Corrections import (
+    Edit,
+    Refining,
+    SlicePlan,
+    crossesSlices,
+    planRefinement,
+    planSlice,
+    presentPrompts,
+    withCrossingBox,
+)
 from BAPMOSLib.Filling import Filling
 from BAPMOSLib.Translation import tr as _
 
@@ -30,7 +39,9 @@ class Prompting:
         self, case: Case, client: Client, filling: Filling, say: Callable[[str], None]
     ) -> None:
         self._case, self._client, self._filling, self._say = case, client, filling, say
-        self.waiting: deque[Edit] = deque()
+        self.waiting: deque[Edit | Refining] = deque()
+        self.onIdle: Callable[[], None] = lambda: None
+        """Called whenever the last thing in line has been dealt with."""
         self._editing: Ticket | None = None
         self._suggesting: Ticket | None = None
 
@@ -38,8 +49,8 @@ class Prompting:
     def busy(self) -> bool:
         return bool(self.waiting or self._suggesting)
 
-    def edit(self, edit: Edit) -> None:
-        """Add, move or delete a prompt."""
+    def edit(self, edit: Edit | Refining) -> None:
+        """Add, move or delete a prompt, or have the agent add its own."""
         self.waiting.append(edit)
         self._next()
 
@@ -71,6 +82,7 @@ class Prompting:
         self._client.cancel(self._suggesting)
         self._editing = self._suggesting = None
         self.waiting.clear()
+        self.onIdle()
 
     def _next(self) -> None:
         while self.waiting and not self._editing:
@@ -80,13 +92,25 @@ class Prompting:
                 self._say(str(error))
             if not self._editing:
                 self.waiting.popleft()
+        self._changed()
+
+    def _changed(self) -> None:
+        if not self.busy:
+            self.onIdle()
         self._case.onChanged()
 
-    def _start(self, edit: Edit) -> None:
+    def _start(self, edit: Edit | Refining) -> None:
         self._case.takeEdits()
         if not (organ := self._case.state.get(edit.segmentId)):
             return
-        if crossesSlices(organ.unlocked(), edit):
+        if isinstance(edit, Refining):
+            self._client.hold(HOLD_SECONDS)
+            self._editing = self._client.send(
+                Refine(organ.unlocked().organ.name, edit.index, presentPrompts(organ, edit.index)),
+                lambda found: self._finishRefining(organ, edit.index, found),
+                self._failEditing,
+            )
+        elif crossesSlices(organ.unlocked(), edit):
             self._case.change(
                 lambda s: s.update(edit.segmentId, lambda o: withCrossingBox(o, edit))
             )
@@ -102,18 +126,33 @@ class Prompting:
             self._apply(edit, plan)
 
     def _finish(self, before: OrganState, plan: SlicePlan, contours: Sequence[Contour]) -> None:
+        if edit := self._answered(before, plan.index):
+            (contour,) = contours
+            self._apply(edit, replace(plan, patch=Patch.of(contour.mask)))
+        self._next()
+
+    def _finishRefining(self, before: OrganState, index: int, found: Refinement | None) -> None:
+        if edit := self._answered(before, index):
+            plan = found and planRefinement(before, index, found)
+            if plan and plan.patch != before.mask.patches[index]:
+                self._apply(edit, plan)
+            else:
+                self._say(_("The agent would change nothing here by itself."))
+        self._next()
+
+    def _answered(self, before: OrganState, index: int) -> Edit | Refining | None:
+        """The first in line, unless its slice was changed meanwhile: then it is planned again."""
         self._editing = None
         self._case.takeEdits()
         now = self._case.state.get(before.segmentId)
-        # If the slice was changed meanwhile, the edit stays first in line and is planned again.
-        if now and now.mask.patches[plan.index] == before.mask.patches[plan.index]:
-            (contour,) = contours
-            self._apply(self.waiting.popleft(), replace(plan, patch=Patch.of(contour.mask)))
-        self._next()
+        same = now and now.mask.patches[index] == before.mask.patches[index]
+        return self.waiting.popleft() if same else None
 
-    def _apply(self, edit: Edit, plan: SlicePlan) -> None:
+    def _apply(self, edit: Edit | Refining, plan: SlicePlan) -> None:
+        across = isinstance(edit, Edit) and edit.across
+
         def draw(organ: OrganState) -> OrganState:
-            organ = replace(organ, filled=organ.filled or edit.across)
+            organ = replace(organ, filled=organ.filled or across)
             return organ.withSlice(plan.index, plan.patch, plan.work)
 
         self._case.change(lambda state: state.update(edit.segmentId, draw))
@@ -137,7 +176,7 @@ class Prompting:
         self._case.change(lambda state: CaseState(tuple(map(place, state.organs))))
         if not suggestions:
             self._say(_("The model finds no organ on this slice. Try another, or draw a box."))
-        self._case.onChanged()
+        self._changed()
 
     def _failEditing(self, message: str) -> None:
         self._editing = None
@@ -148,3 +187,4 @@ class Prompting:
     def _failSuggesting(self, message: str) -> None:
         self._suggesting = None
         self._say(message)
+        self._changed()

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bapmos.geometry.grid import Index
 from bapmos.metrics.error_map import ErrorMap
-from bapmos.prompts.drawn import Box
+from bapmos.prompts.drawn import Box, Point
 from bapmos.worker.messages import Inspection
 from bapmos.worker.sparse import SparseMask
 from BAPMOSLib.Case import Case
@@ -36,6 +37,8 @@ def drawWork(
         _drawMark(strokes, plane, mark, highlighted=mark.prompt is gripped)
     if place:
         _drawPlace(strokes, plane, place)
+    if (proposal := work.advisor.proposal) and plane.shows(proposal):
+        _drawProposal(strokes, plane, proposal)
 
 
 def caption(plane: SlicePlane, case: Case) -> str:
@@ -64,10 +67,22 @@ def _drawMark(strokes: Strokes, plane: SlicePlane, mark: Mark, highlighted: bool
         strokes.dots(corners, 5, color)
         return
     centre = plane.toXy(np.array(mark.prompt.ijk))
-    arms = np.array([[4, 0], [0, 4]][: 1 + mark.prompt.positive])
-    strokes.lines(centre - arms, centre + arms, 2.5, color)
+    _drawSign(strokes, centre, mark.prompt.positive, color)
     if mark.suggested:
         strokes.dots(centre + 7 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]), 2, color)
+
+
+def _drawSign(strokes: Strokes, centre: np.ndarray, positive: bool, color: ArrayLike) -> None:
+    arms = np.array([[4, 0], [0, 4]][: 1 + positive])
+    strokes.lines(centre - arms, centre + arms, 2.5, color)
+
+
+def _drawProposal(strokes: Strokes, plane: SlicePlane, point: Point) -> None:
+    """A white plus or minus in a diamond."""
+    centre = plane.toXy(np.array(point.ijk))
+    _drawSign(strokes, centre, point.positive, _WHITE)
+    diamond = 14 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
+    strokes.loop(centre + diamond, 1.5, _WHITE, dashed=False)
 
 
 def _drawKeySlices(strokes: Strokes, plane: SlicePlane, organ: OrganState) -> None:

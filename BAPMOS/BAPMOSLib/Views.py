@@ -8,6 +8,7 @@ from slicer.i18n import tr as _
 
 from bapmos.errors import BapmosError
 from bapmos.geometry.grid import Index
+from bapmos.prompts.drawn import Point
 from BAPMOSLib.CaseState import OrganState
 from BAPMOSLib.ErrorColors import Scale
 from BAPMOSLib.Legend import Legend
@@ -33,6 +34,7 @@ class Views:
         self.touched: SliceView | None = None
         """The view that was last clicked in."""
         self._paused: list[Any] = []
+        self._revealed: Point | None = None
 
     @property
     def work(self) -> Work | None:
@@ -42,6 +44,10 @@ class Views:
         if not self.work or not (organ := self.work.case.state.get(self.segmentId)):
             raise BapmosError(_("No organ is selected. Choose one in the table, or add one."))
         return organ
+
+    def select(self, segmentId: str) -> None:
+        self.segmentId = segmentId
+        self._tellAdvisor()
 
     def attach(self) -> None:
         self.detach()
@@ -66,6 +72,7 @@ class Views:
                 rendererOf(view).RemoveViewProp(actor)
             view.scheduleRender()
         self._slices, self._legends, self._looking, self.touched = [], [], None, None
+        self._tellAdvisor()
 
     def drawTouchedFirst(self) -> None:
         """Get new contours to the screen where the user is looking; the rest wait for `draw`."""
@@ -119,10 +126,10 @@ class Views:
         if (index := self._axialIndex(sliceView)) is not None:
             self._looking = sliceView
             self.workspace.client.look(index)
+        self._tellAdvisor()
 
     def axialIndex(self) -> int:
-        indices = map(self._axialIndex, filter(None, [self._looking, *self._slices]))
-        if (index := next((each for each in indices if each is not None), None)) is None:
+        if (index := self._indexInView()) is None:
             raise BapmosError(_("No view shows an axial slice of this volume. Scroll to one."))
         return index
 
@@ -139,6 +146,22 @@ class Views:
             if (xy < 0).any() or (xy > sliceView.node.GetDimensions()[:2]).any():
                 sliceView.node.JumpSliceByCentering(*ras)
         self.draw()
+
+    def revealProposal(self) -> None:
+        """Pan to a new proposal, if the user has zoomed in elsewhere."""
+        proposal = self.work.advisor.proposal if self.work else None
+        if proposal is not self._revealed:
+            self._revealed = proposal
+            if proposal:
+                self.jumpTo(proposal.ijk, axialOnly=True)
+
+    def _indexInView(self) -> int | None:
+        indices = map(self._axialIndex, filter(None, [self._looking, *self._slices]))
+        return next((each for each in indices if each is not None), None)
+
+    def _tellAdvisor(self) -> None:
+        if self.work:
+            self.work.advisor.look(self.segmentId, self._indexInView())
 
     def _chooseScale(self) -> None:
         inspections = self.work.inspector.inspections() if self.work else []

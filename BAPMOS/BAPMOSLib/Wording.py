@@ -25,6 +25,10 @@ def nextStep(work: Work | None) -> str:
     drawn = [organ for organ in organs if organ.mask.count]
     if work.prompting.busy and work.encoding:
         return _("Your prompt is first in line.")
+    if proposal := work.advisor.proposal:
+        if proposal.positive:
+            return _("Is the marked point inside the organ? J: yes. L: no. M: skip.")
+        return _("Is the marked point outside the organ? J: yes. L: no. M: skip.")
     if work.filling.progress:
         return ""
     if not drawn:

@@ -9,6 +9,7 @@ from bapmos.errors import BapmosError
 from bapmos.worker.client import Client
 from bapmos.worker.messages import Encode, Encoded, Open, Opened
 from BAPMOSLib import Organs
+from BAPMOSLib.Advisor import Advisor
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import CaseState, OrganState
 from BAPMOSLib.Filling import Filling
@@ -42,6 +43,7 @@ class Work:
         self.filling = Filling(case, client, locatable, say)
         self.prompting = Prompting(case, client, self.filling, say)
         self.tool = PromptTool(case, self.prompting.edit)
+        self.advisor = Advisor(case, client, self.prompting, bool(card and card.agent), say)
         self.margins = Margins(case, client, say)
         self.inspector = Inspector(case, client, say)
         self.surfaces = Surfaces(case, self.inspector)
@@ -143,6 +145,7 @@ class Work:
     def _abandon(self) -> bool:
         waiting = self.prompting.busy
         self.tool.cancel()
+        self.advisor.dismiss()
         self.prompting.cancel()
         self.margins.cancel()
         return self.filling.abandon() or waiting

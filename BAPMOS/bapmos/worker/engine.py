@@ -23,7 +23,9 @@ from bapmos.worker.messages import (
     Open,
     Opened,
     PredictError,
+    ProposeClick,
     Provisional,
+    Refine,
     SegmentSlices,
     SegmentVolume,
     Suggest,
@@ -73,6 +75,10 @@ class Engine:
                 return session.segment_slices(prompts)
             case Suggest(index, organs):
                 return session.suggest(index, organs)
+            case ProposeClick(organ, index, prompts, skipped):
+                return session.next_click(organ, index, prompts, skipped)
+            case Refine(organ, index, prompts):
+                return session.refine(organ, index, prompts)
             case Follow((guide,), rivals):
                 (mask,) = _segment_volume(session, request, pause)
                 return [_without_rivals(mask, guide, rivals)]

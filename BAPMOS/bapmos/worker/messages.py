@@ -17,7 +17,7 @@ from bapmos.organs import Organ
 from bapmos.progress import Progress
 from bapmos.prompts.arms import Arm, Preference
 from bapmos.prompts.drawn import Box, Contour, Point, Prompt
-from bapmos.segmenting.results import Suggestion
+from bapmos.segmenting.results import NextClick, Refinement, Suggestion
 from bapmos.worker.sparse import Patch, SparseMask
 from bapmos.worker.wire import Codec
 
@@ -97,6 +97,27 @@ class Suggest(ImageRequest):
     priority = Priority.PROMPT
     index: int
     organs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ProposeClick(ImageRequest):
+    """The `NextClick` on the contour that `prompts` give a slice, or None."""
+
+    priority = Priority.PROMPT
+    organ: str
+    index: int
+    prompts: tuple[Prompt, ...]
+    skipped: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class Refine(ImageRequest):
+    """The `Refinement` of the contour that `prompts` give a slice, or None."""
+
+    priority = Priority.PROMPT
+    organ: str
+    index: int
+    prompts: tuple[Prompt, ...]
 
 
 @dataclass(frozen=True)
@@ -307,9 +328,9 @@ class Failed:
 CODEC = Codec(
     [
         *(Arm, Box, Contour, ErrorMap, Grid, Image, Organ, Patch, Place, Point, Preference),
-        *(Margin, Progress, SparseMask, Suggestion),
+        *(Margin, NextClick, Progress, Refinement, SparseMask, Suggestion),
         *(Open, Close, Encode, SegmentSlices, Suggest, SegmentVolume, Follow, PredictError),
-        *(MeasureError, MakeSurface, Expand, ReadCase, Export, AddCase),
+        *(ProposeClick, Refine, MeasureError, MakeSurface, Expand, ReadCase, Export, AddCase),
         *(
             Guide,
             Provisional,
