@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 import bapmos
 from bapmos.geometry.orientation import canonical_image, canonical_segmentation
+from bapmos.metrics import intervals
 from bapmos.metrics.boundary_error import outline_points
 from bapmos.prompts.arms import Arm
 from bapmos.prompts.simulated import correction
@@ -95,11 +95,7 @@ def errors_of(session, found, reference):
 
 
 def auroc(errors):
-    worst = errors[:, 0] > np.quantile(errors[:, 0], 0.8)
-    if not worst.any():
-        return np.nan
-    test = stats.mannwhitneyu(errors[worst, 1], errors[~worst, 1])
-    return test.statistic / worst.sum() / (~worst).sum()
+    return intervals.auroc(errors[:, 0], errors[:, 1]) or np.nan
 
 
 def report(runs):

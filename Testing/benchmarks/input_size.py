@@ -46,6 +46,7 @@ if __name__ == "__main__":
             settings = bapmos.preset(
                 input_size=size,
                 copies=0,
+                agent_episodes=0,
                 policy="box",
                 batch_prompts=4,
                 decoder_steps=args.steps,

@@ -100,17 +100,20 @@ def best_seconds(call):
     return min(times), result
 
 
-def main():
+def installed_baselines():
     warnings.simplefilter("ignore")  # MONAI warns of its own deprecations at each call.
-    baselines = {}
-    for module, method in (
-        ("monai", with_monai),
-        ("surface_distance", with_surface_distance),
-        ("SimpleITK", with_simpleitk),
-    ):
-        if find_spec(module):
-            baselines[module] = partial(cropped, method)
-        print(module, version(module) if module in baselines else "is not installed")
+    methods = {
+        "monai": with_monai,
+        "surface_distance": with_surface_distance,
+        "SimpleITK": with_simpleitk,
+    }
+    return {module: partial(cropped, m) for module, m in methods.items() if find_spec(module)}
+
+
+def main():
+    baselines = installed_baselines()
+    for module in baselines:
+        print(module, version(module))
     print("\nMilliseconds (MSD in mm), and the fastest baseline's time over ours")
     methods = {"bapmos": ours} | baselines
     print(f"{'size':16}{'shift':>5}", *(f"{name:>17}" for name in methods), "  ratio")

@@ -1,104 +1,74 @@
-"""Encoding and decoding beside stock segment-anything, in one run on one device.
+"""The whole table of speeds, each beside its baseline in the same run on one device.
 
-    python Testing/benchmarks/speed.py [--device cpu] [--repeats N]
+    python Testing/benchmarks/speed.py [--dataset FOLDER] [--published FOLDER] [--model MODEL]
+                                       [--device cpu] [--only GROUP ...]
 
-The image is a 600 x 600 phantom slice with four organs. Each side goes from the slice's pixels to
-an embedding, and from four boxes to four masks on those pixels.
+--dataset has 2D images and a validation split, for training and the search. --published is a
+checkout of the first paper's code. --model is a site model of 600 x 600 phantoms, for the whole
+volume. Rows that lack their input are left out. Where a baseline would take hours, a few of its
+steps are timed and scaled.
 """
 
 import argparse
-import copy
-import statistics
+import subprocess
+import sys
 import tempfile
-import time
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
+import metrics
+import speed_segmenting
+import speed_training
 import torch
-from segment_anything import SamPredictor
+from timing import Row, command
 
 import bapmos
-from bapmos.geometry.field import Rect
-from bapmos.model.appearance import describe
-from bapmos.model.backbone import open_backbone
-from bapmos.model.cache import EmbeddingCache
-from bapmos.model.card import ModelCard
-from bapmos.model.decoder import Decoder
 from bapmos.model.device import choose_device
-from bapmos.model.embedder import Embedder
-from bapmos.model.encoder import Encoder
-from bapmos.model.frame import Frame
-from bapmos.model.site_model import SiteModel
-from bapmos.prompts.ring import Ring
-from bapmos.segmenting.evidence import DECODER_ONLY
-from bapmos.segmenting.session import Session
-from bapmos.training.scoring import slice_box
+
+GROUPS = ("segmenting", "training", "search", "metrics", "start", "panels")
 
 
-def medians(works, repeats):
-    """Median seconds of each of `works`, taken in turns so that a busy machine slows all alike."""
-    times = [[] for _ in works]
-    for _ in range(repeats):
-        for work, own in zip(works, times, strict=True):
-            start = time.perf_counter()
-            work()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            own.append(time.perf_counter() - start)
-    return [statistics.median(own) for own in times]
+def metric_rows():
+    for shape, sampling in metrics.GRIDS:
+        masks = metrics.gland(shape, sampling, 2.0, 1.0), metrics.gland(shape, sampling)
+        methods = metrics.ours, *metrics.installed_baselines().values()
+        ours, *others = (metrics.best_seconds(partial(m, *masks, sampling)) for m in methods)
+        theirs = min(others, key=lambda timed: timed[0])
+        size = " x ".join(map(str, shape[::-1]))
+        accuracy = f"MSD {theirs[1][1]:.2f} and {ours[1][1]:.2f} mm"
+        yield Row(f"Dice, MSD and HD95 at {size}", theirs[0], ours[0], accuracy)
 
 
-def four_organ_slice():
-    """The slice on which the smallest of the four organs is largest, and their masks there."""
-    image, reference = bapmos.make_phantom(0, (600, 600, 36))
-    k = int(np.min([mask.sum((1, 2)) for mask in reference.masks.values()], 0).argmax())
-    grid = replace(image.grid, size_ijk=(600, 600, 1))
-    masks = {name: mask[k] for name, mask in reference.masks.items()}
-    return bapmos.Image(image.pixels[k][None], grid), reference.organs, masks
-
-
-def main(device_name, repeats, cache):
-    backbone, device = open_backbone(), choose_device(device_name)
-    image, organs, masks = four_organ_slice()
-    predictor = SamPredictor(copy.deepcopy(backbone.sam).to(device.torch_device))
-    colour = np.repeat(image.pixels[0, ..., None], 3, 2)
-    sizes = (1024, bapmos.preset().input_size)
-    encoders = {size: Encoder(backbone.sam, size, device) for size in sizes}
-
-    def encode(size):
-        return lambda: encoders[size]([Frame.of(image.grid, size).canvas(image.pixels[0])])
-
-    encode(sizes[1])()
-    stock, *ours = medians([lambda: predictor.set_image(colour), *map(encode, sizes)], repeats)
-    rows = [
-        (f"Encode a slice at {size}", stock, own) for size, own in zip(sizes, ours, strict=True)
-    ]
-
-    # A site model's weights differ from stock's in value alone, so an untrained one times the same.
-    appearance = describe([image.grid], [image.pixels[0]])
-    blends = {organ.name: DECODER_ONLY for organ in organs}
-    card = ModelCard(organs, backbone.identity, 1024, Ring(), {}, blends, appearance)
-    model = SiteModel(Decoder(backbone.sam, len(organs)).to(device.torch_device), card)
-    boxes = [slice_box(name, 0, mask, 0, np.random.default_rng(0)) for name, mask in masks.items()]
-    corners = [Rect.around(mask).edges[[1, 0, 3, 2]] for mask in masks.values()]
-    sessions = [Session(image, model, Embedder(backbone, s, device, cache)) for s in sizes]
-    works = [lambda: [predictor.predict(box=box, multimask_output=False) for box in corners]]
-    works += [lambda session=session: session.segment_slices(boxes) for session in sessions]
-    medians(works, 1)
-    stock, *ours = medians(works, 10 * repeats)
-    rows += [(f"Decode four organs at {s}", stock, t) for s, t in zip(sizes, ours, strict=True)]
-
-    print(f"{device.description}, {torch.get_num_threads()} threads, encoder in {device.precision}")
-    print(f"{'':28}Stock at 1024  BAPMOS     Ratio")
-    for name, theirs, own in rows:
-        print(f"{name:28}{theirs:8.3f} s   {own:7.3f} s  {theirs / own:5.1f}x")
+def rows(args, device, scratch):
+    data = args.dataset and bapmos.open_dataset(args.dataset)
+    if "segmenting" in args.only:
+        yield from speed_segmenting.rows(device, args.model, args.repeats, scratch)
+    if "training" in args.only and data:
+        model = args.keep or scratch / "model"
+        yield from speed_training.rows(data, args.device, args.published, model, scratch)
+    if "search" in args.only and data:
+        yield speed_training.search_row(data, args.device, scratch)
+    if "start" in args.only:
+        yield Row("bapmos --help", None, min(command("--help") for _ in range(5)))
+    if "metrics" in args.only:
+        yield from metric_rows()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("dataset", "published", "model"):
+        parser.add_argument(f"--{name}", type=Path)
+    parser.add_argument("--keep", type=Path, metavar="MODEL", help="keep the trained model here")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     args = parser.parse_args()
+    device = choose_device(args.device)
+    threads = torch.get_num_threads()
+    print(f"{device.description}, threads {threads}, {device.precision}, bf16 {device.bf16}")
+    print(f"{'':52}{'Baseline':>13}{'BAPMOS':>12}{'Ratio':>9}  Accuracy of each", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        main(args.device, args.repeats, EmbeddingCache(Path(scratch)))
+        for row in rows(args, device, Path(scratch)):
+            print(row, flush=True)
+    if "panels" in args.only:
+        subprocess.run([sys.executable, Path(__file__).with_name("panel.py")], check=False)

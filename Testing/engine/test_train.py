@@ -10,28 +10,18 @@ import numpy as np
 import pytest
 
 import bapmos
+from bapmos.cli import main
 from bapmos.errors import BapmosError
 from bapmos.model.library import list_models
 from bapmos.training import checkpoints
 from bapmos.training.folds import make_folds
+from support.slices import BRIEF, write_settings, write_slices
 
-BRIEF = {"input_size": 112, "copies": 1, "epochs": 2, "batch_prompts": 4, "locator_steps": 8}
+WITH_AGENT = BRIEF | {"agent_episodes": 6}
 
 
 class Stop(Exception):
     pass
-
-
-def write_slices(folder, patients):
-    """A 2D dataset of one prostate slice for each patient."""
-    for n in range(patients):
-        image, truth = bapmos.make_phantom(n, (64, 64, 8))
-        k = int(truth.masks["Prostate"].sum((1, 2)).argmax())
-        grid = replace(image.grid, size_ijk=(64, 64, 1))
-        masks = {organ.name: truth.masks[organ.name][k][None] for organ in truth.organs}
-        contours = bapmos.Segmentation(truth.organs, masks, grid)
-        bapmos.add_case(folder, bapmos.Image(image.pixels[k][None], grid), contours, f"Doe-{n}")
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +32,7 @@ def slices(tmp_path_factory):
 @pytest.fixture(scope="module")
 def uninterrupted(slices, tmp_path_factory):
     out = tmp_path_factory.mktemp("whole") / "model"
-    bapmos.train(slices, out, bapmos.preset(**BRIEF), device="cpu")
+    bapmos.train(slices, out, bapmos.preset(**WITH_AGENT), device="cpu")
     return out
 
 
@@ -85,10 +75,13 @@ def test_two_scans_of_a_patient_are_never_split(slices):
 
 def test_a_model_is_json_and_safetensors_that_name_nobody(slices, uninterrupted):
     stored = files(uninterrupted)
-    assert set(stored) == {"model.json", "decoder.safetensors", "locator.safetensors"}
+    assert set(stored) == {
+        "model.json",
+        *(f"{n}.safetensors" for n in ("decoder", "locator", "agent")),
+    }
     assert json.loads(stored["model.json"])["format_version"] == 1
     assert not any(b"Doe-" in data or str(slices).encode() in data for data in stored.values())
-    assert [path.name for path in uninterrupted.parent.iterdir()] == ["model"]
+    assert {path.name for path in uninterrupted.parent.iterdir()} == {"model", "model.report.html"}
     assert [path for path, _ in list_models(uninterrupted.parent)] == [uninterrupted]
 
 
@@ -99,7 +92,8 @@ def test_an_organ_that_nobody_contoured_is_left_out(uninterrupted):
 
 def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SAVE_EVERY_SECONDS", 0)
-    settings, out, seen = bapmos.preset(**BRIEF), tmp_path / "model", []
+    monkeypatch.setenv("BAPMOS_CACHE", str(tmp_path / "cache"))
+    settings, out, seen = bapmos.preset(**WITH_AGENT), tmp_path / "model", []
 
     def run(stop_at=None, settings=settings, resume=True):
         def progress(step):
@@ -112,6 +106,8 @@ def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_pa
     for stop_at in (
         ("Training the locator, fold 1 of 3", 2),
         ("Training the decoder, fold 2 of 3", 3),
+        ("Training the agent's close-up", 24),
+        ("Calibrating", 1),
     ):
         with pytest.raises(Stop):
             run(stop_at)
@@ -127,7 +123,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_pa
 
 
 def test_a_killed_command_resumes(slices, tmp_path):
-    (tmp_path / "brief.toml").write_text("\n".join(f"{k} = {v}" for k, v in BRIEF.items()))
+    write_settings(tmp_path / "brief.toml", BRIEF)
     command = [sys.executable, "-m", "bapmos", "train", slices, "--out", tmp_path / "model"]
     command += ["--config", tmp_path / "brief.toml", "--policy", "2:3:5"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -140,6 +136,27 @@ def test_a_killed_command_resumes(slices, tmp_path):
     assert not any("fold 1" in event.get("stage", "") for event in events)
     assert events[-1]["event"] == "done"
     assert bapmos.read_card(tmp_path / "model").preferences["Prostate"].arm.label == "both"
+
+
+def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(slices, tmp_path, capsys):
+    resource = pytest.importorskip("resource")
+    line = ["train", str(slices), "--out", str(tmp_path / "model"), "--resume", "--config"]
+    line.append(str(write_settings(tmp_path / "brief.toml", BRIEF | {"epochs": 1})))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**24, limits[1]))
+    try:
+        assert main(line) == 2
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "The disk is full" in capsys.readouterr().err
+    assert main(line) == 0
+
+
+@pytest.mark.parametrize(("side", "size"), [(118, 224), (224, 224), (400, 448), (600, 448)])
+def test_small_images_get_a_small_input(unseen, side, size):
+    grid = replace(unseen[0].grid, size_ijk=(side, side - 20, 700))
+    assert bapmos.preset().input_size_for([grid]) == size
+    assert bapmos.preset("paper").input_size_for([grid]) == 1024
 
 
 def test_the_paper_preset_stops_early_and_one_patient_gives_a_ranking_only(tmp_path):
@@ -173,7 +190,7 @@ def test_nothing_of_the_users_is_replaced(slices, uninterrupted):
         bapmos.train(slices, slices, overwrite=True)
 
 
-@pytest.mark.parametrize("name", ["model.json", "decoder.safetensors", "locator.safetensors"])
+@pytest.mark.parametrize("name", ["model.json", "decoder.safetensors", "agent.safetensors"])
 def test_a_damaged_model_is_refused(uninterrupted, tmp_path, name):
     model = shutil.copytree(uninterrupted, tmp_path / "model")
     (model / name).write_bytes((model / name).read_bytes()[:300])

@@ -82,7 +82,7 @@ class Learner:
             cell = self._explored(state) if self._rng.random() < self._epsilon else int(pool[0])
             options = torch.tensor([cell, *pool], device=features.device)
             visits.append(_Visit(features, options, divergences[options]))
-            rewards.append(episode.click(cell))
+            rewards.append(float(episode.click(cell)))
         self._replay.extend(zip(visits, rewards, [*visits[1:], None], strict=False))
         for _ in visits:
             self._clicks += 1

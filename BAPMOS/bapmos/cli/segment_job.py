@@ -180,6 +180,6 @@ def _save_next_clicks(
         for index, mask in enumerate(np.moveaxis(masks, 2 - axis, 0)):
             given = [Contour(name, axis, index, mask)]
             advice = session.next_click(name, index, given, own)
-            if advice and advice.worthwhile:
-                listed.append(asdict(advice.point))
+            if advice:
+                listed.append(asdict(advice.point) | {"worthwhile": advice.worthwhile})
     path.write_text(json.dumps(listed, indent=1), "utf-8")

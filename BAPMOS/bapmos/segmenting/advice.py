@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import special
 
 from bapmos.agent import selectors
 from bapmos.agent.state import CELLS, GRID, SIDE, State, by_cell, lattice, sampled
@@ -22,9 +22,11 @@ SIMPLE_SELECTORS: dict[str, selectors.Selector] = {
 NETWORK = "DQN"
 # Without an agent, nothing says that a click of the model's own would help.
 _UNTRAINED = {False: Rule("expected gain", np.inf), True: Rule("expected gain", 0.0)}
-# As shares of the organ's radius: how far from the contour a click may lie, how far from an
-# earlier one it has nothing new to say, and the stretch that the belief is averaged over.
-_FURTHEST, _SETTLED, _STRETCH = 0.6, 0.3, 0.06
+# As shares of the organ's radius: how far from the contour a click may lie, and how far from an
+# earlier one it has nothing new to say.
+_FURTHEST, _SETTLED = 0.6, 0.25
+# The belief levels off, but the odds of an error go on falling: by this much over one radius.
+_FALL = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +58,10 @@ def prospect(
     inside, steps = sampled(mask, view), view.size * sampling / SIDE
     size = max(radius(inside, steps), float(steps.max()))
     gap = np.abs(signed_depth(inside, steps)) / size
-    logits = ndimage.gaussian_filter(belief.values, _STRETCH * size / steps, truncate=2)
+    logits = belief.values
     side = np.where(inside, np.float32(1), np.float32(-1))
-    wrong, fresh = special.expit(-side * logits), np.ones(inside.shape, np.float32)
+    fresh = np.ones(inside.shape, np.float32)
+    wrong = special.expit(-side * logits - (_FALL * gap if assisted else 0))
     for click in earlier:
         down, across = (rows - click.row) * sampling[0], (columns - click.column) * sampling[1]
         scale = -1 / (_SETTLED * size) ** 2
@@ -78,7 +81,7 @@ def prospect(
     gains = np.where(usable.any(1), promise[at], 0)
     extras = [gains, wrong[at], by_cell(wrong).mean(1), gap[at], fresh[at], side[at]]
     state = State(
-        special.expit(side * np.maximum(np.abs(belief.values), 1e-3) / np.maximum(fresh, 0.1)),
+        special.expit(side * np.maximum(np.abs(logits), 1e-3) / np.maximum(fresh, 0.1)),
         len(earlier),
         np.column_stack([*extras, np.full(CELLS, assisted)]).clip(-8, 8),
         usable.any(1),

@@ -40,6 +40,7 @@ def apply_click(
     proposal: Field | None,
     earlier: Sequence[Click],
     sampling: Sampling,
+    least_reach: float = _REACH[1],
 ) -> np.ndarray:
     """Move the nearest stretch of a contour past `click`, and past none of the `earlier` ones.
 
@@ -48,7 +49,7 @@ def apply_click(
     size = radius(mask, sampling)
     nearest = nearest_edge(mask, click, sampling)
     gap = float(np.hypot(*nearest))
-    reach = max(min(_REACH[0] * gap + _REACH[1] * size, _REACH[2] * size), 3 * max(sampling))
+    reach = max(min(_REACH[0] * gap + least_reach * size, _REACH[2] * size), 3 * max(sampling))
     spot = np.array([click.row, click.column]) + 0.5
     extent = (np.abs(nearest) + 2 * reach) / sampling + 4
     window = Rect.centred(spot + nearest / sampling / 2, extent).window(mask.shape)

@@ -5,7 +5,7 @@ import numpy as np
 from bapmos.agent.state import lattice, sampled
 from bapmos.geometry.field import Field, Rect, Window
 from bapmos.geometry.masks import largest
-from bapmos.model.closeup import cut_embedding, cut_out, surroundings
+from bapmos.model.closeup import surroundings
 from bapmos.segmenting.evidence import OUTSIDE, Request, bounded
 from bapmos.segmenting.scan import Scan
 
@@ -27,11 +27,8 @@ def opinions(
     allowed[window] = True
     places, within = lattice(view), sampled(allowed, view)
     found = {"model": np.where(within, Field(logits, extent).at(*places), OUTSIDE)}
-    if scan.model.agent is not None and (number := scan.number(request.organ)) is not None:
-        pixels = cut_out(scan.canvas(request.index), scan.frame, view)
-        embedding = cut_embedding(scan.embed([request.index])[0], scan.frame, view)
-        close = scan.model.agent.closeup.locate(pixels[None], embedding).logits[number, 0]
-        found["closeup"] = np.where(within, bounded(Field(close, view).at(*places)), OUTSIDE)
+    if close := scan.closeup(request.organ, request.index, view):
+        found["closeup"] = np.where(within, bounded(close.at(*places)), OUTSIDE)
         found["bias"] = np.ones_like(found["model"])
     return view, found
 

@@ -11,6 +11,9 @@ from bapmos.segmenting.advice import advise
 from bapmos.segmenting.corrections import apply_click, honours
 from bapmos.segmenting.scan import Scan
 
+# The agent has an opinion on the whole contour, so its click reaches a whole radius along it.
+_REACH = 1.0
+
 
 def refined(
     scan: Scan, belief: Field, mask: np.ndarray, earlier: Sequence[Click] = ()
@@ -32,5 +35,5 @@ def with_own_click(
     """The mask after the last of `clicks`. The stretch that it moves follows the `belief`."""
     if honours(mask, clicks[-1]):
         return mask
-    moved = apply_click(mask, clicks[-1], belief, clicks, sampling)
+    moved = apply_click(mask, clicks[-1], belief, clicks, sampling, _REACH)
     return moved if moved.any() and all(honours(moved, click) for click in clicks) else mask

@@ -8,6 +8,7 @@ from torch import Tensor
 from bapmos.geometry.field import Field, Rect, Window
 from bapmos.geometry.image import Image
 from bapmos.model.card import Blend
+from bapmos.model.closeup import cut_embedding, cut_out
 from bapmos.model.decoder import Query
 from bapmos.model.embedder import Embedder
 from bapmos.model.frame import Frame, shrink
@@ -135,6 +136,15 @@ class Scan:
             Field(on_slices(layers[number], place, count)[0], self.frame.square)
             for layers in (located.logits, located.spread, located.doubt)
         ]
+
+    def closeup(self, organ: str, index: int, view: Rect) -> Field | None:
+        """The close-up locator's logits over `view`, if the model has one for the organ."""
+        if self.model.agent is None or organ not in self._numbers:
+            return None
+        pixels = cut_out(self.canvas(index), self.frame, view)
+        embedding = cut_embedding(self.embed([index])[0], self.frame, view)
+        located = self.model.agent.closeup.locate(pixels[None], embedding)
+        return Field(located.logits[self._numbers[organ], 0], view)
 
     def _part(self, index: int) -> int | None:
         """What the locator looks at in one go: the whole volume (None), or one slice."""

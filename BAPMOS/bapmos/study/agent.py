@@ -39,6 +39,7 @@ EPISODES = 600
 _SELECTORS = ("DQN", "BALD", "Entropy", "Uniform", "Random", "Appearance alone")
 _VALIDATIONS, _MOST_SLICES = 5, 60
 _STOP_LOSS = 0.002
+_READER_STEPS = 500
 
 
 def study_agent(
@@ -67,7 +68,7 @@ def study_agent(
     truths = [sampled(example.mask(0), Rect(0, 0, *example.frame.shape)) for example in learn]
     cells = torch.stack([cell_means(corpus.embed([e])[0], e.frame) for e in learn])
     fractions = torch.tensor(np.array([by_cell(truth).mean(1) for truth in truths])).to(cells)
-    reader = fit_reader(cells, fractions.view(-1, GRID, GRID), seed)
+    reader = fit_reader(cells, fractions.view(-1, GRID, GRID), min(episodes, _READER_STEPS), seed)
     with seeded(seed):
         network = QNetwork(EXTRAS).to(cells.device)
     network.bank.copy_(torch.tensor(draw_bank(truths, step_rng(seed))))

@@ -18,7 +18,7 @@ from bapmos.training.loop import seeded
 
 EXTRAS = 4
 _BALD_PASSES, _BALD_DROPOUT = 30, 0.1
-_READER_STEPS, _READER_BATCH = 500, 16
+_READER_BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ def cell_means(embedding: Tensor, frame: Frame) -> Tensor:
     return F.adaptive_avg_pool2d(embedding[:rows, :columns].permute(2, 0, 1), GRID)
 
 
-def fit_reader(cells: Tensor, fractions: Tensor, seed: int) -> nn.Module:
+def fit_reader(cells: Tensor, fractions: Tensor, steps: int, seed: int) -> nn.Module:
     """A small network from `cell_means` [N, 256, GRID, GRID] to the logit of each cell's fraction.
 
     Rewards alone are too few to teach the Q-network what a target looks like.
@@ -122,7 +122,7 @@ def fit_reader(cells: Tensor, fractions: Tensor, seed: int) -> nn.Module:
             *(nn.Conv2d(32, 32, 3, padding=2, dilation=2), nn.ReLU(), nn.Conv2d(32, 1, 1)),
         ).to(cells.device)
         optimizer = torch.optim.AdamW(reader.parameters(), 2e-3, weight_decay=0.1)
-        for step in range(_READER_STEPS):
+        for step in range(steps):
             chosen, flip = torch.randint(len(cells), (_READER_BATCH,)), [-1] * (step % 2)
             logits = reader(cells[chosen].flip(flip))[:, 0]
             F.binary_cross_entropy_with_logits(logits, fractions[chosen].flip(flip)).backward()
