@@ -33,7 +33,7 @@ class _Chart(qt.QWidget):
         raise NotImplementedError
 
     def _widthOf(self, text: str) -> int:
-        return self.fontMetrics().horizontalAdvance(text)
+        return self.fontMetrics().size(0, text).width()
 
 
 class LineChart(_Chart):

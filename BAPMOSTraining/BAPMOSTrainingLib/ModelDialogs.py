@@ -1,4 +1,7 @@
-"""The questions that moving models in and out of the library needs answered."""
+"""The questions that moving models in and out of the library needs answered.
+
+`BAPMOSLib.Dialogs` is slow to import, so that waits until a button is pressed.
+"""
 
 from pathlib import Path
 
@@ -9,11 +12,12 @@ from slicer.i18n import tr as _
 from bapmos.errors import BapmosError
 from bapmos.model import library
 from bapmos.model.card import CARD_FILE
-from BAPMOSLib import Dialogs
 
 
 def importModel() -> Path | None:
     """Returns the new model. Another name is asked for only if its own will not do."""
+    from BAPMOSLib import Dialogs
+
     kinds = _("Site models") + f" (*.zip {CARD_FILE})"
     if not (file := _chooseFile(_("Import a model"), kinds)):
         return None
@@ -36,6 +40,8 @@ def exportModel(model: Path) -> str:
 
 
 def deleteModel(model: Path) -> bool:
+    from BAPMOSLib import Dialogs
+
     text = _("Delete '{name}' and its report, for everyone who uses this library?")
     if agreed := Dialogs.confirm(text.format(name=model.name), _("Delete")):
         library.delete_model(model)
@@ -43,6 +49,8 @@ def deleteModel(model: Path) -> bool:
 
 
 def chooseLibrary() -> None:
+    from BAPMOSLib import Dialogs
+
     if folder := Dialogs.chooseFolder(_("Choose the library's folder"), "Library"):
         library.choose_library(folder)
 

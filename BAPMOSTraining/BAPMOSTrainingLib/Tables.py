@@ -29,7 +29,7 @@ def prepare(table: qt.QTableWidget) -> None:
     rows.minimumSectionSize = table.fontMetrics().height() + 6
     rows.defaultSectionSize = rows.minimumSectionSize
     columns.highlightSections, columns.stretchLastSection = False, True
-    columns.defaultAlignment = qt.Qt.AlignLeft
+    columns.defaultAlignment = qt.Qt.AlignLeft | qt.Qt.AlignVCenter
     columns.minimumSectionSize = rows.minimumSectionSize
 
 

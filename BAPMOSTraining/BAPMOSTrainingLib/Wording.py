@@ -16,7 +16,7 @@ def inPanelTerms(message: str) -> str:
         (r", or replace it \(--force\)", ""),
         (r"--force in place of --resume|--force", _("Discard")),
         (r"--resume", _("Continue")),
-        (r"Run 'bapmos info' on the folder", _("Check the folder under Data")),
+        (r"Run 'bapmos info' on (it|the folder)", _("Check the folder under Data")),
         (r"in names\.csv( \('bapmos names'\))?(?=\.$)", _("under Names")),
         (r"with 'bapmos names'", _("under Names")),
         (r"in the variable PGPASSWORD", _("under Password")),

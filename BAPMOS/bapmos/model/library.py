@@ -157,7 +157,8 @@ def _check_model(folder: Path, source: Path) -> None:
         card = read_card(folder)
     except BapmosError as error:
         raise BapmosError(str(error).replace(str(folder), str(source))) from error
-    needed = ["decoder.safetensors", *["locator.safetensors"] * card.has_locator]
+    networks = {"decoder": True, "locator": card.locator, "agent": card.agent}
+    needed = [f"{name}.safetensors" for name, present in networks.items() if present]
     for name in dict.fromkeys([*needed, *(path.name for path in folder.glob("*.safetensors"))]):
         if not _holds_tensors(folder / name):
             raise BapmosError(f"{name} of {source} is missing or damaged. Copy the model again.")
