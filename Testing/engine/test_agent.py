@@ -103,7 +103,9 @@ def dented(segmenter, unseen):
 def with_rules(session, **rules):
     model = session.scan.model
     # The fixture's close-up locator has had too few steps to be believed.
-    agent = replace(model.card.agent, weights={"model": 1.0}, **rules)
+    agent = replace(
+        model.card.agent, weights=dict.fromkeys(model.card.agent.weights, {"model": 1.0}), **rules
+    )
     card = replace(model.card, agent=agent)
     return type(session)(session.image, replace(model, card=card), session.scan._embedder)
 

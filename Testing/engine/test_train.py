@@ -106,7 +106,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_pa
     for stop_at in (
         ("Training the locator, fold 1 of 3", 2),
         ("Training the decoder, fold 2 of 3", 3),
-        ("Training the agent's close-up", 24),
+        ("Training the agent's close-up", 30),
         ("Calibrating", 1),
     ):
         with pytest.raises(Stop):

@@ -94,13 +94,14 @@ class Rule:
 class AgentSpec:
     """How the click agent works.
 
-    It believes a sum, under `weights`, of the model's own logits and its `closeup` locator's.
+    It believes a sum of the model's own logits and its `closeup` locator's, under the `weights`
+    for a "drawn" or a "suggested" prompt.
     It clicks `alone`, or `assisted` by a user who gives the sign. If `automatic`, its own clicks
     measurably helped, and are made unasked. `trials` has each selector's validation scores.
     """
 
     closeup: LocatorSpec
-    weights: Weights
+    weights: Mapping[str, Weights]
     alone: Rule
     assisted: Rule
     automatic: bool = False

@@ -41,6 +41,11 @@ class Request:
     firm: bool = False
 
     @property
+    def kind(self) -> str:
+        """Whose box it mostly is: "drawn" by the user, or "suggested" by the locator."""
+        return "drawn" if self.guided > 0.5 else "suggested"
+
+    @property
     def region(self) -> Rect:
         """Where the contour may lie."""
         if self.firm:

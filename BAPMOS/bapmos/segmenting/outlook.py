@@ -37,7 +37,7 @@ def outlook(scan: Scan, request: Request, window: Window, logits: np.ndarray) ->
     """The agent's belief: its `opinions`, weighed."""
     view, found = opinions(scan, request, window, logits)
     spec = scan.model.card.agent if scan.model.card and "closeup" in found else None
-    weights = spec.weights if spec else WITHOUT_AGENT
+    weights = spec.weights[request.kind] if spec else WITHOUT_AGENT
     return Field(np.sum([np.float32(w) * found[name] for name, w in weights.items()], 0), view)
 
 

@@ -11,7 +11,7 @@ from bapmos.agent.learning import Learner, Recipe
 from bapmos.agent.network import QNetwork
 from bapmos.agent.state import draw_bank, sampled
 from bapmos.geometry.field import Rect
-from bapmos.model.card import AgentSpec, Rule
+from bapmos.model.card import AgentSpec, Rule, Weights
 from bapmos.model.closeup import surroundings
 from bapmos.model.locator import Locator
 from bapmos.model.site_agent import EXTRAS, SiteAgent
@@ -33,8 +33,9 @@ from bapmos.training.scoring import canonical_case
 
 _PRIOR = {"model": 0.7, "closeup": 0.3, "bias": 0.0}
 # For each episode: the close-up locator's steps, and the held-out contours that are tried.
-_CLOSEUP_STEPS, _HELD_OUT_STARTS = 4, 0.3
+_CLOSEUP_STEPS, _HELD_OUT_STARTS = 8, 0.4
 _CLICKS = 6
+_KINDS = ("drawn", "suggested")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class AgentTrainer:
         with seeded(self.seed):
             agent = SiteAgent(Locator(trainer.spec, [trainer.network]), QNetwork(EXTRAS).to(target))
         rule = Rule(NETWORK, 0.0)
-        spec = AgentSpec(trainer.spec, _PRIOR, rule, rule)
+        spec = AgentSpec(trainer.spec, dict.fromkeys(_KINDS, _PRIOR), rule, rule)
         spec = replace(spec, weights=self._weights(self._with(agent, spec)))
         model = self._with(agent, spec)
         agent.network.load_state_dict(checkpoints.keep("agent", lambda: self._learn(model)))
@@ -76,14 +77,15 @@ class AgentTrainer:
         assert self.model.card is not None
         return replace(self.model, card=replace(self.model.card, agent=spec), agent=agent)
 
-    def _weights(self, model: SiteModel) -> dict[str, float]:
-        samples = []
+    def _weights(self, model: SiteModel) -> dict[str, Weights]:
+        samples: dict[str, list[Sample]] = {kind: [] for kind in _KINDS}
         asked = self._asked(model, self.fold.watch, self._tried, "Weighing the agent's close-up")
         for _, scan, request, truth in asked:
             view, found = opinions(scan, request, *scan.logits([request])[0])
             evidence = np.stack([found[name][::3, ::3].ravel() for name in _PRIOR], 1)
-            samples.append(Sample("", "", evidence, sampled(truth, view)[::3, ::3].ravel()))
-        return fit_weights(samples, _PRIOR)
+            known = sampled(truth, view)[::3, ::3].ravel()
+            samples[request.kind].append(Sample(request.organ, request.kind, evidence, known))
+        return {kind: fit_weights(own, _PRIOR) if own else _PRIOR for kind, own in samples.items()}
 
     def _learn(self, model: SiteModel) -> dict[str, torch.Tensor]:
         assert model.agent is not None

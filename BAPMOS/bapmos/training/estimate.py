@@ -19,7 +19,7 @@ from bapmos.training.validation import Validation
 # What the last stages do to a held-out organ on a slice, and an episode of the agent's, cost
 # about as much as scoring so many prompts and taking so many of the locator's steps.
 _HELD_OUT_PROMPTS = 12
-_EPISODE_PROMPTS, _EPISODE_STEPS = 20, 3
+_EPISODE_PROMPTS, _EPISODE_STEPS = 20, 7
 _REPORT_SECONDS = 8
 
 

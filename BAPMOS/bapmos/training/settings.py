@@ -56,7 +56,7 @@ class Settings:
     copies: int = 2
     thin_volumes: bool = True
     locator_steps: int = 1500
-    agent_episodes: int = 400
+    agent_episodes: int = 300
 
     def __post_init__(self) -> None:
         if self.input_size is not None:
