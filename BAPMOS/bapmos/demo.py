@@ -44,7 +44,9 @@ def run_demo(
     if out.is_dir() and any(out.iterdir()):
         raise BapmosError(f"{out} is not empty. Delete it, or choose another folder with --out.")
     patients, slices, steps = (5, 12, 1) if quick else (8, 16, 2)
-    settings = Settings(copies=0, decoder_steps=100 * steps, locator_steps=400 * steps)
+    settings = Settings(
+        copies=0, decoder_steps=100 * steps, locator_steps=400 * steps, agent_episodes=20 * steps
+    )
     with whole_folder(out) as folder, tempfile.TemporaryDirectory() as scratch:
         data = _phantoms(Path(scratch) / "phantoms", patients, (192, 192, slices))
         model = folder / "model"

@@ -89,7 +89,7 @@ def test_the_published_agent_clicks_from_the_image_alone(backbone):
 
 @pytest.fixture(scope="module")
 def dented(segmenter, unseen):
-    """A session, a slice, its suggested prostate, and that contour with a bite out of its left side."""
+    """A session, a slice, its suggested prostate, and that contour with a bite out of it."""
     image, truth = unseen
     k = int(truth.masks["Prostate"].sum((1, 2)).argmax())
     session = segmenter.open(image)
@@ -104,7 +104,9 @@ def with_rules(session, **rules):
     model = session.scan.model
     # The fixture's close-up locator has had too few steps to be believed.
     agent = replace(
-        model.card.agent, weights=dict.fromkeys(model.card.agent.weights, {"model": 1.0}), **rules
+        model.card.agent,
+        weights={kind: {"model": 1.0} for kind in model.card.agent.weights},
+        **rules,
     )
     card = replace(model.card, agent=agent)
     return type(session)(session.image, replace(model, card=card), session.scan._embedder)

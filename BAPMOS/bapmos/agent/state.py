@@ -56,8 +56,8 @@ class State:
         near = ndimage.maximum_filter(self.edge, 3)
         gradients = [ndimage.sobel(self.probability, axis) * near for axis in (1, 0)]
         entropy = _samples(self.entropy)
-        parts = [np.minimum.reduce(entropy), sum(entropy) / 4, np.maximum.reduce(entropy)]
-        parts += [sum(_samples(gradient)) / 4 for gradient in gradients]
+        parts = [entropy.min(0), entropy.mean(0), entropy.max(0)]
+        parts += [_samples(gradient).mean(0) for gradient in gradients]
         columns = [
             1 - self.fractions,
             self.fractions,
@@ -113,8 +113,8 @@ def draw_bank(truths: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndar
     return np.concatenate([rng.choice(part, CELLS // len(halves)) for part in halves])
 
 
-def _samples(values: np.ndarray) -> list[np.ndarray]:
-    return [values[row::2, column::2] for row in (0, 1) for column in (0, 1)]
+def _samples(values: np.ndarray) -> np.ndarray:
+    return np.stack([values[row::2, column::2] for row in (0, 1) for column in (0, 1)])
 
 
 def _histograms(fractions: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from matplotlib import cycler, style
+from matplotlib import style
 from matplotlib.figure import Figure
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#555555")
 _SETTINGS = {
     "text.parse_math": False,  # Organ names are the user's text, never mathematics.
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

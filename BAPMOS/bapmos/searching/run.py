@@ -160,10 +160,12 @@ def _conclude(
 
         return report
 
-    def trained(chosen: Settings, label: str) -> tuple[SiteModel, Report]:
+    def trained(
+        chosen: Settings, label: str, lender: SiteModel | None = None
+    ) -> tuple[SiteModel, Report]:
         checkpoints, report = _checkpoints(out, ground, chosen), labelled(label)
         fits = fit_folds(ground, chosen, checkpoints, report)
-        return build(ground, fits, chosen, checkpoints, report)
+        return build(ground, fits, chosen, checkpoints, report, lender)
 
     def reseeded(chosen: Settings, label: str) -> list[float]:
         values = []
@@ -177,13 +179,13 @@ def _conclude(
     else:
         stretch = fold_steps(ground, settings)[0] / fold_steps(ground, plan.settings)[0]
         stretch = 1 if settings.preset == "paper" else stretch
+        model, report = trained(with_params(settings, params, stretch), "winner")
         record = replace(
             record,
             tuned=reseeded(with_params(plan.settings, params), "winner"),
             untuned=reseeded(plan.settings, "untuned"),
-            untuned_results=trained(settings, "untuned")[1].results,
+            untuned_results=trained(settings, "untuned", model)[1].results,
         )
-        model, report = trained(with_params(settings, params, stretch), "winner")
     record = replace(record, verdict=verdict(record.tuned, record.untuned, ground.corpus.unit))
     facts = {
         "strategy": record.strategy,

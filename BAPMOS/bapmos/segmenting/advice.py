@@ -78,13 +78,14 @@ def prospect(
     each = SIDE // GRID
     spots = np.add(np.multiply(np.divmod(np.arange(CELLS), GRID), each), np.divmod(best, each))
     at = spots[0], spots[1]
-    gains = np.where(usable.any(1), promise[at], 0)
+    allowed = np.asarray(usable.any(1))
+    gains = np.where(allowed, promise[at], 0)
     extras = [gains, wrong[at], by_cell(wrong).mean(1), gap[at], fresh[at], side[at]]
     state = State(
         special.expit(side * np.maximum(np.abs(logits), 1e-3) / np.maximum(fresh, 0.1)),
         len(earlier),
         np.column_stack([*extras, np.full(CELLS, assisted)]).clip(-8, 8),
-        usable.any(1),
+        allowed,
         gains,
     )
     pixels = np.column_stack([rows[at[0]], columns[at[1]]]).astype(int)

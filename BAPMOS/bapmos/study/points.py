@@ -145,7 +145,7 @@ def holm(values: Sequence[float]) -> list[float]:
     return corrected.clip(max=1).tolist()
 
 
-def _patients(readings: Sequence[Reading], wanted: Callable[..., bool]) -> ByPatient:
+def _patients(readings: Sequence[Reading], wanted: Callable[..., object]) -> ByPatient:
     found: dict[str, list[tuple[float, float]]] = {}
     for reading in filter(wanted, readings):
         found.setdefault(reading.patient, []).append((reading.dice, reading.hd95))

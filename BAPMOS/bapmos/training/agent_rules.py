@@ -57,7 +57,7 @@ def choose_rules(model: SiteModel, starts: Starts) -> AgentSpec:
     gains = defaultdict(list)
     for patient, course in zip(patients, alone[own], strict=True):
         gains[patient].append(course.msd[0] - course.msd[course.stop(limits[own])])
-    gain = estimate((np.mean(each) for each in gains.values()), (-np.inf, np.inf))
+    gain = estimate((float(np.mean(each)) for each in gains.values()), (-np.inf, np.inf))
     trials = [
         *(_trial("alone", name, courses, limits[name]) for name, courses in alone.items()),
         *(_trial("assisted", name, courses, -np.inf) for name, courses in assisted.items()),

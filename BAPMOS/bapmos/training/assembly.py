@@ -12,7 +12,7 @@ from bapmos.model.card import ModelCard
 from bapmos.model.decoder import Decoder
 from bapmos.model.site_model import SiteModel
 from bapmos.progress import Reporter, counted
-from bapmos.report.content import CaseResult
+from bapmos.report.content import CaseResult, Scores
 from bapmos.report.glimpse import worst_glimpse
 from bapmos.segmenting.session import Session
 from bapmos.training.blending import Sample, blend_samples, fit_blend
@@ -72,7 +72,7 @@ class Assembler:
         results = [replace(r, errors=predictions(by[kinds[-1]], judge)) for r, by in seen]
         patients = len({result.patient for result in results})
         role = "test" if tests else "cross-validated" if len(self.fits) > 1 else "validation"
-        scores = {kind: by_organ((r.patient, r.scores[kind]) for r in results) for kind in kinds}
+        scores = {str(k): by_organ((r.patient, r.scores[k]) for r in results) for k in kinds}
         card = replace(
             card,
             errors=errors,
@@ -106,7 +106,9 @@ class Assembler:
     ) -> _Seen:
         """Observe the errors under some kinds of prompt; and, if `scored`, score every kind."""
         session, reference = self.open(case, model)
-        scores, observations, stock = {}, {}, {}
+        scores: dict[str, Scores] = {}
+        stock: dict[str, Scores] = {}
+        observations: dict[str, list[Observation]] = {}
         for kind in prompt_kinds(model.card) if scored else observed:
             found = segment_with(session, reference, kind, step_rng(number))
             scores[kind] = evaluate(found, reference)

@@ -94,7 +94,7 @@ def play(
 ) -> Course:
     """So many clicks by a selector, with no stop rule."""
     episode = Clicking(start, assisted)
-    values, dice, msd = [], [episode.dice], [episode.msd]
+    values, dice, msd = list[float](), [episode.dice], [episode.msd]
     while len(values) < clicks and (choice := choose(selector, episode.state(), rng)):
         episode.click(choice[0])
         values.append(choice[1])

@@ -66,8 +66,12 @@ def build(
     settings: Settings,
     checkpoints: Checkpoints,
     progress: Reporter,
+    lender: SiteModel | None = None,
 ) -> tuple[SiteModel, Report]:
-    """The site model of folds that were tuned with `settings`, and what its report says."""
+    """The site model of folds that were tuned with `settings`, and what its report says.
+
+    A `lender` from the same ground gives it its agent.
+    """
     locator, assembler = (
         ground.final_locator(checkpoints, progress),
         Assembler(ground, fits, progress),
@@ -76,7 +80,9 @@ def build(
     if settings.realistic:
         card = assembler.blended(card)
     agent, first = None, fits[0]
-    if settings.agent_episodes and first.fold.held_out:
+    if lender and lender.card:
+        agent, card = lender.agent, replace(card, agent=lender.card.agent)
+    elif settings.agent_episodes and first.fold.held_out:
         own = SiteModel(first.decoder, card, first.locator)
         episodes, seed = settings.agent_episodes, settings.seed
         agent, spec = AgentTrainer(ground.corpus, first.fold, own, episodes, seed, progress).train(
