@@ -19,7 +19,7 @@ class BAPMOS(ScriptedLoadableModule):
         super().__init__(parent)
         self.parent.title = _("BAPMOS")
         self.parent.categories = [translate("qSlicerAbstractCoreModule", "Segmentation")]
-        self.parent.dependencies = ["Models", "Segmentations"]
+        self.parent.dependencies = ["Models", "SampleData", "Segmentations"]
         self.parent.contributors = ["The BAPMOS contributors"]
         self.parent.helpText = _(
             "Contours the prostate, urethra, rectum and bladder on ultrasound, from suggested or "
@@ -27,6 +27,13 @@ class BAPMOS(ScriptedLoadableModule):
             "computer. Try the demo to be walked through a case."
         )
         self.parent.acknowledgementText = _("Built on Meta AI's Segment Anything Model.")
+        slicer.app.connect("startupCompleted()", _registerSamples)
+
+
+def _registerSamples() -> None:
+    from BAPMOSLib import Samples
+
+    Samples.register()
 
 
 class BAPMOSWidget(ScriptedLoadableModuleWidget):
