@@ -90,7 +90,7 @@ class Trainer:
                 self._onEnded(None, str(explain(error)))
                 return
         self.unfinished.forget(started)
-        # Where the engine saved it is no longer true of a search's winner.
-        self._note(outcome.result["summary"].partition("\n\nSaved ")[0])
-        message = _("'{name}' is ready, and listed in the BAPMOS module.")
+        if run.search:  # The winner and the verdict on it. The scores follow under Models.
+            self._note(outcome.result["summary"].partition("\n\n")[0])
+        message = _("'{name}' is ready in the BAPMOS module. Its scores are under Models.")
         self._onEnded(started.model, message.format(name=run.name))

@@ -45,7 +45,6 @@ class TrainingPanel:
         self.casesRow = ProgressRow(self.cases.job.cancel)
         ui.progressWidget.layout().addWidget(self.progressRow)
         ui.dataPage.layout().insertWidget(1, self.casesRow)
-        ui.notesText.setFont(qt.QFontDatabase.systemFont(qt.QFontDatabase.FixedFont))
 
         self.recipe = RecipeForm(self)
         self.dataTab, self.trainTab = DataTab(self), TrainTab(self)
@@ -139,9 +138,9 @@ class TrainingPanel:
         self.trainTab.plot(curves)
         self.searchTab.plot(curves)
         notes = "\n".join(map(inPanelTerms, self.trainer.notes))
-        if notes != self.ui.notesText.plainText:
-            self.ui.notesText.plainText = notes
-        self.ui.notesText.visible = bool(notes)
+        searching = bool(self.trainer.shown and self.trainer.shown.run.search)
+        self.ui.trainNotesLabel.text = "" if searching else notes
+        self.ui.searchNotesLabel.text = notes if searching else ""
 
     def _onReady(self) -> None:
         self.recipe.listBackbones()
@@ -155,8 +154,6 @@ class TrainingPanel:
             page.setSizePolicy(qt.QSizePolicy.Preferred, height)
         if shown in (ui.trainPage, ui.searchPage):
             shown.layout().insertWidget(0, ui.recipeWidget)
-            shown.layout().insertWidget(shown.layout().count() - 1, ui.notesText, 1)
-            self._plot()
         elif shown == ui.modelsPage and self.setup.ready:
             self.modelsTab.lookAround()
         self.refresh()

@@ -149,7 +149,9 @@ def check_the_time_is_estimated_for_the_choices_on_screen():
     pick(ui.deviceBox, "Processor")
     ui.optionsGroup.collapsed = False
     ui.configEdit.currentPath, ui.epochsSpin.value = settings["config"], 2
-    click(ui.agentCheckBox, (8, 8))
+    wait(0.1)
+    click(ui.agentCheckBox, (8, ui.agentCheckBox.height / 2))
+    assert not ui.agentCheckBox.checked
     picture("options")
     ui.optionsGroup.collapsed = True
     click(ui.estimateButton)
@@ -244,7 +246,7 @@ def check_the_model_is_in_the_clinicians_list_at_once():
     assert "is ready" in finish()
     assert selector.findText(NAME) >= 0
     slicer.util.selectModule("BAPMOSTraining")
-    assert "Rectum" in ui.notesText.plainText
+    assert "Training on the CPU" in ui.trainNotesLabel.text
     assert not ui.unfinishedFrame.visible
     picture("trained")
     click(ui.trainButton)
@@ -282,6 +284,7 @@ def check_a_search_shows_its_trials_and_its_winner_enters_the_library():
     picture("searching")
     assert "'Tuned' is ready" in finish()
     assert [row[0] for row in cells(ui.trialTable)] == ["1", "0"]
+    assert "is the best of 2" in ui.searchNotesLabel.text
     picture("searched")
     expected = [NAME, f"{NAME}.report.html", "Tuned", "Tuned.report.html"]
     assert sorted(path.name for path in LIBRARY.iterdir()) == expected
