@@ -23,9 +23,10 @@ def agent_text(agent: AgentSpec) -> str:
     """What held-out patients decided about the agent."""
 
     def by(rule: Rule) -> str:
-        simpler = f"{rule.selector}, a simpler selector that beat its DQN in validation"
-        return "its DQN" if rule.selector == "DQN" else simpler
+        return "its DQN" if rule.selector == "DQN" else rule.selector
 
+    simpler = any(rule.selector != "DQN" for rule in (agent.assisted, agent.alone))
+    why = ": a simpler selector replaces the DQN where it did better in validation" * simpler
     unasked = (
         "Its own clicks measurably helped, so it makes them on every new contour."
         if agent.automatic
@@ -33,7 +34,7 @@ def agent_text(agent: AgentSpec) -> str:
     )
     return (
         f"The agent proposes a user's next click by {by(agent.assisted)}, and chooses its own by"
-        f" {by(agent.alone)}. {unasked}"
+        f" {by(agent.alone)}{why}. {unasked}"
     )
 
 

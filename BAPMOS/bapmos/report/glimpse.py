@@ -8,12 +8,10 @@ from scipy import ndimage
 
 from bapmos.geometry.field import Rect
 from bapmos.geometry.image import Image, Segmentation
-from bapmos.geometry.masks import radius
 from bapmos.metrics.evaluation import OrganScore
 
-# Pixels are kept within this share of the organ's radius of its reference contour, and never
-# beyond this share of the image's side, however large the organ is.
-_HALO, _WIDEST_HALO = 0.4, 0.04
+# Pixels are kept within this share of the image's side of the reference contour.
+_HALO = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ def worst_glimpse(
     wrong = np.count_nonzero(masks ^ truths, axis=(1, 2))
     k = np.where(truths.any(axis=(1, 2)), wrong, -1).argmax()
     # Only the reference decides what shows: a wrong contour could lie on the banner itself.
-    halo = max(1, min(_HALO * radius(truths[k], (1, 1)), _WIDEST_HALO * max(truths[k].shape)))
+    halo = _HALO * max(truths[k].shape)
     window = Rect.around(truths[k]).grown(0.15, halo).window(truths[k].shape)
     near = ndimage.distance_transform_edt(~truths[k][window]) <= halo
     pixels = np.where(near, image.pixels[k][window], np.nan).astype(np.float32)

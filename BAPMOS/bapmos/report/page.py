@@ -27,7 +27,6 @@ def write_report(path: Path, report: Report) -> None:
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
     )
     environment.filters["png"] = _data_address
     page = environment.get_template("report.html").render(_values(report))
