@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 from slicer.i18n import tr as _
 
-from bapmos.datasets.names import save_names
 from bapmos.errors import BapmosError
 from BAPMOSLib.EngineCommand import Outcome
 from BAPMOSTrainingLib.Job import Job
-from BAPMOSTrainingLib.Listing import ListedCase, Listing
 
 if TYPE_CHECKING:
     from bapmos.worker.messages import LoadedCase
+    from BAPMOSTrainingLib.Listing import ListedCase, Listing
 
 Guard = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -29,8 +28,11 @@ class Cases:
         self.job, self._guarded = job, guarded
         self.listing: Listing | None = None
 
-    def check(self, folder: Path, then: Callable[[Listing], None] = lambda _listing: None) -> None:
+    def check(
+        self, folder: Path, then: Callable[["Listing"], None] = lambda _listing: None
+    ) -> None:
         """Read every case of `folder`, and write nothing."""
+        from BAPMOSTrainingLib.Listing import Listing
 
         def finish(outcome: Outcome) -> None:
             if _succeeded(outcome):
@@ -41,7 +43,7 @@ class Cases:
         self.listing = None
         self.job.start(_("Looking for cases"), ["info", str(folder)], self._guarded(finish))
 
-    def withListing(self, folder: Path, then: Callable[[Listing], None]) -> None:
+    def withListing(self, folder: Path, then: Callable[["Listing"], None]) -> None:
         if self.listing and self.listing.folder == folder:
             then(self.listing)
         else:
@@ -49,6 +51,8 @@ class Cases:
 
     def saveNames(self, organs: Mapping[str, str | None]) -> None:
         """Save the organ of each of the site's names, and see what the cases then hold."""
+        from bapmos.datasets.names import save_names
+
         assert self.listing
         save_names(self.listing.folder, organs)
         self.check(self.listing.folder)
@@ -58,7 +62,7 @@ class Cases:
         if self.listing:
             self.listing = self.listing.withPseudonyms()
 
-    def read(self, case: ListedCase, then: Callable[["LoadedCase"], None]) -> None:
+    def read(self, case: "ListedCase", then: Callable[["LoadedCase"], None]) -> None:
         from bapmos.worker.messages import CODEC
 
         def finish(outcome: Outcome) -> None:

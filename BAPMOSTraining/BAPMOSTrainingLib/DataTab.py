@@ -10,11 +10,11 @@ from slicer.i18n import tr as _
 from bapmos.errors import BapmosError
 from bapmos.files.terminology import STANDARD_NAMES
 from BAPMOSTrainingLib import Tables
-from BAPMOSTrainingLib.Listing import ListedCase, Listing
 from BAPMOSTrainingLib.TrainingRun import datasetFolder
 from BAPMOSTrainingLib.Wording import MISSING, inPanelTerms
 
 if TYPE_CHECKING:
+    from BAPMOSTrainingLib.Listing import ListedCase, Listing
     from BAPMOSTrainingLib.TrainingPanel import TrainingPanel
 
 _FOLDER = "TrainingFolder"
@@ -58,7 +58,7 @@ class DataTab:
         ui.openCaseButton.enabled = idle and bool(case and case.image)
         ui.saveNamesButton.enabled = idle and bool(listing and listing.names)
 
-    def _fill(self, listing: Listing | None) -> None:
+    def _fill(self, listing: "Listing | None") -> None:
         self._shown, ui = listing, self._ui
         cases, problems = (listing.cases, listing.problems) if listing else ((), ())
         hint = _("Choose the folder that holds your contoured cases, or check it again.")
@@ -77,7 +77,7 @@ class DataTab:
         )
         self._fillNames(listing)
 
-    def _fillNames(self, listing: Listing | None) -> None:
+    def _fillNames(self, listing: "Listing | None") -> None:
         table, names = self._ui.nameTable, listing.names if listing else ()
         states = {True: _("Saved"), False: _("Proposed")}
         rows = [Tables.Row([e.name, str(e.cases), states[e.saved], ""]) for e in names]
@@ -91,7 +91,7 @@ class DataTab:
             box.setEditText(entry.organ or "")
             table.setCellWidget(row, table.columnCount - 1, box)
 
-    def _selected(self) -> ListedCase | None:
+    def _selected(self) -> "ListedCase | None":
         rows = Tables.selectedRows(self._ui.caseTable)
         cases = self._shown.cases if self._shown else ()
         return cases[rows[0]] if rows and rows[0] < len(cases) else None
@@ -145,7 +145,7 @@ class DataTab:
         self._panel.say(_("Adding the case…"))
 
 
-def _row(case: ListedCase) -> Tables.Row:
+def _row(case: "ListedCase") -> Tables.Row:
     facts = case.patient, case.split or _("left out"), str(len(case.organs) or ""), case.spacing
     icon = qt.QStyle.SP_MessageBoxWarning if case.image else qt.QStyle.SP_MessageBoxCritical
     lines = case.name, ", ".join(case.organs), *map(inPanelTerms, case.problems)

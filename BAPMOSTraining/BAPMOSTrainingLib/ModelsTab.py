@@ -15,11 +15,11 @@ from bapmos.model import library
 from bapmos.model.card import CARD_FILE, ModelCard
 from BAPMOSLib.EngineCommand import Outcome
 from BAPMOSTrainingLib import ModelDialogs, Scores, Tables, Wording
-from BAPMOSTrainingLib.Listing import Listing
 from BAPMOSTrainingLib.Scores import Comparison
 
 if TYPE_CHECKING:
     from bapmos.worker.messages import LoadedCase
+    from BAPMOSTrainingLib.Listing import Listing
     from BAPMOSTrainingLib.TrainingPanel import TrainingPanel
 
 
@@ -121,7 +121,7 @@ class ModelsTab:
             assert self._comparison
             self._panel.cases.withListing(self._comparison.dataset, read)
 
-        def read(listing: Listing) -> None:
+        def read(listing: "Listing") -> None:
             assert self._comparison
             case = listing.find(self._comparison.worst[model])
             self._panel.cases.read(case, lambda loaded: show(loaded, case.name))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import qt
 from slicer.i18n import tr as _
 
-from bapmos.policy.catalogue import POLICY_NAMES
 from BAPMOSLib.EngineCommand import Outcome
 from BAPMOSTrainingLib.TrainingRun import TrainingRun
 
@@ -31,7 +30,8 @@ class RecipeForm:
         ui.inputSizeBox.addItem(_("As the preset"), 0)
         for size in _INPUT_SIZES:
             ui.inputSizeBox.addItem(_("{size} pixels").format(size=size), size)
-        ui.policyBox.addItems(["", *POLICY_NAMES])
+        ui.policyBox.addItem("")
+        ui.optionsGroup.connect("toggled(bool)", self._listPolicies)
         ui.policyBox.lineEdit().placeholderText = _("As the preset")
         ui.backboneBox.connect("activated(int)", panel.guarded(self._onBackbone))
         self.listBackbones()
@@ -83,6 +83,12 @@ class RecipeForm:
                     box.addItem(_("Imported: {name}").format(name=path.stem[:12]), str(path))
         box.addItem(_("Import from a file, such as MedSAM's…"), _FROM_FILE)
         box.currentIndex = max(0, box.findData(chosen))
+
+    def _listPolicies(self, _unfolded: bool) -> None:
+        from bapmos.policy.catalogue import POLICY_NAMES  # Not while the panel opens.
+
+        if self._ui.policyBox.count == 1:
+            self._ui.policyBox.addItems(list(POLICY_NAMES))
 
     def _onBackbone(self, index: int) -> None:
         def finish(outcome: Outcome) -> None:

@@ -40,4 +40,5 @@ def toAdd(folder: Path, volume: Node, segmentation: Node, onScreen: Case | None)
         raise BapmosError(_("Two segments have the same name. Rename or join them."))
     masks = {segment.name: segment.mask for segment in segments}
     source = asStored(volume, image, image.digest).source
-    return AddCase(folder, Image(image.pixels, grid, source), Contours(declare(masks), masks, grid))
+    contours = Contours(declare(list(masks)), masks, grid)
+    return AddCase(folder, Image(image.pixels, grid, source), contours)

@@ -45,8 +45,8 @@ class Comparison:
         if self.heldOut:
             return _("Compared on {patients}.").format(patients=self.scoredOn)
         return _(
-            "Not a fair test: no patient is held out, so a model trained on this folder has seen "
-            "these cases. Each model's own cross-validated scores are the fair ones."
+            "Not a fair test: no patient is held out, so models may have learned these cases. "
+            "Their own cross-validated scores are the fair ones."
         )
 
 

@@ -44,7 +44,7 @@ class TrainingPanel:
         self.progressRow = ProgressRow(self.job.cancel)
         self.casesRow = ProgressRow(self.cases.job.cancel)
         ui.progressWidget.layout().addWidget(self.progressRow)
-        ui.dataPage.layout().insertWidget(1, self.casesRow)
+        ui.dataBody.layout().insertWidget(1, self.casesRow)
 
         self.recipe = RecipeForm(self)
         self.dataTab, self.trainTab = DataTab(self), TrainTab(self)
@@ -78,7 +78,7 @@ class TrainingPanel:
         return datasetFolder(self.ui.datasetEdit.text.strip())
 
     def say(self, message: str) -> None:
-        self.ui.statusLabel.text = inPanelTerms(message)
+        self.ui.statusLabel.text = message and inPanelTerms(message)
         self.ui.statusLabel.visible = bool(message)
         self.refresh()
 
@@ -147,14 +147,15 @@ class TrainingPanel:
         self.refresh()
 
     def _onTab(self, *_index: int) -> None:
-        ui, shown = self.ui, self.ui.tabs.currentWidget()
-        # Tabs are otherwise all as tall as the tallest.
-        for page in map(ui.tabs.widget, range(ui.tabs.count)):
-            height = qt.QSizePolicy.Preferred if page == shown else qt.QSizePolicy.Ignored
-            page.setSizePolicy(qt.QSizePolicy.Preferred, height)
-        if shown in (ui.trainPage, ui.searchPage):
+        ui = self.ui
+        # Unless the others' contents are hidden, every tab is as tall as the tallest.
+        bodies = ui.dataBody, ui.trainBody, ui.searchBody, ui.modelsBody
+        shown = bodies[ui.tabs.currentIndex]
+        for body in bodies:
+            body.visible = body == shown
+        if shown in (ui.trainBody, ui.searchBody):
             shown.layout().insertWidget(0, ui.recipeWidget)
-        elif shown == ui.modelsPage and self.setup.ready:
+        elif shown == ui.modelsBody and self.setup.ready:
             self.modelsTab.lookAround()
         self.refresh()
 

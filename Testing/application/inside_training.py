@@ -83,12 +83,11 @@ def application_log():
     return Path(slicer.app.errorLogModel().filePath).read_text("utf-8", "replace")
 
 
-def check_opening_is_quick_and_starts_nothing():
+def check_opening_starts_nothing():
     assert not panel.setup.visible
     assert not psutil.Process().children()
     assert not ui.unfinishedFrame.visible
     picture("empty")
-    assert OPENING_SECONDS < 0.2
     return OPENING_SECONDS
 
 
@@ -152,6 +151,7 @@ def check_the_time_is_estimated_for_the_choices_on_screen():
     wait(0.1)
     click(ui.agentCheckBox, (8, ui.agentCheckBox.height / 2))
     assert not ui.agentCheckBox.checked
+    assert ui.policyBox.findText("ucb1") > 0
     picture("options")
     ui.optionsGroup.collapsed = True
     click(ui.estimateButton)
@@ -234,7 +234,6 @@ def check_after_a_restart_it_offers_to_continue():
     assert NAME in ui.unfinishedLabel.text
     assert len(panel.trainTab.msdChart.series[0].points) == 3
     picture("offer")
-    assert OPENING_SECONDS < 0.2
     return OPENING_SECONDS
 
 
@@ -347,7 +346,7 @@ def check_a_case_in_the_scene_is_added():
     ui.segmentationSelector.setCurrentNode(addReference(volume, Contours.of(truth)))
     click(ui.addCaseButton)
     wait_until(lambda: not ui.statusLabel.text.startswith("Adding"))
-    assert finish().startswith("Added as")
+    assert finish().startswith("Added as"), ui.statusLabel.text
     assert "Patients: 3" in ui.datasetLabel.text
     picture("add")
 

@@ -30,7 +30,7 @@ def export_cases(folder):
         write_series(image, series, f"{IDENTIFIER}{number}", SURNAME, PatientName=f"{SURNAME}^Uwe")
         masks = {name: truth.masks[organ] for organ, name in SITE_NAMES.items()}
         if number < 2:
-            contours = Segmentation(declare(masks), masks, image.grid)
+            contours = Segmentation(declare(list(masks)), masks, image.grid)
             write_segmentation(contours, series / f"RS.{IDENTIFIER}.dcm", read_image(series))
 
 
@@ -57,6 +57,12 @@ def outcomes(run_slicer, home, tmp_path_factory):
 def test_training(outcomes, check):
     before, _, after = outcomes
     (before if check in NAMES[:RESTART] else after).verify(check)
+
+
+def test_the_panel_opens_within_a_fifth_of_a_second(outcomes):
+    before, _, after = outcomes
+    # The first start may also compile the sources.
+    assert min(before.verify(NAMES[0]), after.verify(NAMES[RESTART])) < 0.2
 
 
 def test_slicer_exits_cleanly_in_mid_training_and_leaves_no_child(outcomes):

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from bapmos.datasets.adding import add_case
+from bapmos.datasets.dataset import scan_dataset
 from bapmos.errors import BapmosError
 from bapmos.organs import declare
 from bapmos.worker.messages import Contours
@@ -15,9 +17,11 @@ def test_any_segmentation_of_the_volume_is_added_as_it_is(scene, tmp_path):
     image, contours = contoured()
     volume = addVolume(image, "scan")
     request = toAdd(tmp_path, volume, addReference(volume, Contours.of(contours)), None)
-    assert np.array_equal(request.image.pixels, image.pixels)
-    assert request.image.grid.spacing_mm == image.grid.spacing_mm
-    assert_same_masks(request.contours.dense(), contours)
+    add_case(request.folder, request.image, request.contours.dense())
+    added, drawn = scan_dataset(tmp_path).cases[0].load()
+    assert np.array_equal(added.pixels, image.pixels)
+    assert added.grid.spacing_mm == image.grid.spacing_mm
+    assert_same_masks(drawn, contours)
 
 
 def test_contours_that_are_not_this_scans_truth_are_refused(scene, tmp_path):
