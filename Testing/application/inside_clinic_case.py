@@ -16,7 +16,7 @@ from BAPMOSLib.OrganTable import Column
 from BAPMOSLib.WorkerProcess import WorkerProcess
 from support import clinic_panel as clinic
 from support import inside
-from support.scene import corners_around, dice
+from support.scene import corners_around, dice, edit_by_hand
 
 FOLDER, MODEL = Path(inside.settings["folder"]), Path(inside.settings["model"])
 TRUTH = dict(np.load(FOLDER / "truth.npz"))
@@ -82,6 +82,55 @@ def check_clicks_correct_and_keys_delete_undo_and_redo():
     assert not clinic.mask()[inner[::-1]]
     inside.press(Qt.Key_Y)
     assert (clinic.mask() == boxed).all()
+
+
+def check_proposed_clicks_are_accepted_flipped_and_skipped_by_key():
+    boxed, advisor = clinic.work().case.state, clinic.work().advisor
+    inside.click(ui().proposeButton)
+    places = [clinic.proposal().ijk]
+    assert "J: yes" in clinic.message()
+    for key, flipped in ((Qt.Key_J, False), (Qt.Key_L, True)):
+        point = advisor.proposal
+        inside.press(key)
+        places.append(clinic.proposal().ijk)
+        assert clinic.mask()[point.ijk[::-1]] == (point.positive != flipped)
+    while advisor.proposal and not cell(0, Column.AGENT):
+        inside.press(Qt.Key_M)
+        inside.wait_until(lambda: not advisor.busy)
+    assert cell(0, Column.AGENT) == "No gain"
+    assert not ui().organTable.isColumnHidden(Column.AGENT)
+    assert len(set(places)) == 3
+    for leave in (
+        lambda: clinic.show((LEFT, ROW, K + 1)),
+        lambda: (inside.press(Qt.Key_W), inside.press(Qt.Key_Q)),
+        lambda: inside.press(Qt.Key_Escape),
+        lambda: inside.press(Qt.Key_Z),
+    ):
+        for index in (K + 1, K):  # Leaving the slice forgets what was skipped.
+            clinic.show((LEFT, ROW, index))
+        inside.press(Qt.Key_P)
+        clinic.proposal()
+        leave()
+        inside.wait(0.1)
+        assert not advisor.proposal
+        assert not ui().agreeButton.enabled
+    inside.press(Qt.Key_Z)
+    assert clinic.work().case.state == boxed
+
+
+def check_refine_is_one_step():
+    boxed = clinic.work().case.state
+    shifted = np.roll(clinic.mask(), 6, axis=2)
+    edit_by_hand(
+        clinic.work().case.node, clinic.work().case.volume, boxed.organs[0].segmentId, shifted
+    )
+    inside.press(Qt.Key_P, Qt.ShiftModifier)
+    clinic.settle()
+    assert (clinic.mask() != shifted).any(), clinic.message()
+    inside.press(Qt.Key_Z)
+    assert (clinic.mask() == shifted).all()
+    inside.press(Qt.Key_Z)
+    assert clinic.work().case.state == boxed
 
 
 def check_a_sagittal_box_fills_the_next_organ():
@@ -267,6 +316,14 @@ def check_the_demo_loads_once_it_has_been_made():
     clinic.settle()
     assert ui().modelSelector.currentText == "Demo (phantoms only)"
     assert clinic.message().startswith("Next: Suggest")
+
+
+def check_sample_data_gives_the_demos_phantom():
+    samples = slicer.modules.sampledata.widgetRepresentation()
+    slicer.util.findChild(samples, "BAPMOSPhantomPushButton").click()
+    assert slicer.util.array("BAPMOSPhantom").shape == (24, 192, 192)
+    reference = slicer.util.getNode("BAPMOSPhantom reference")
+    assert reference.GetSegmentation().GetNumberOfSegments() == 4
 
 
 def check_twenty_cases_leave_no_nodes_and_no_memory_behind():

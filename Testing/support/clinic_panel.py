@@ -40,6 +40,14 @@ def settle(overlay=False):
     inside.wait(0.06)
 
 
+def proposal():
+    """Wait until the agent's next click is on screen."""
+    inside.wait_until(lambda: not work().advisor.busy)
+    assert work().advisor.proposal, message()
+    inside.wait_until(lambda: panel().ui.agreeButton.enabled)
+    return work().advisor.proposal
+
+
 def pick(combo, text):
     """Open a combo box's list and click the entry that starts with `text`."""
     combo = combo if combo.inherits("QComboBox") else combo.findChild(qt.QComboBox)

@@ -71,7 +71,9 @@ def run_checks(file, home, settings=None, only=None, environment=None, seconds=3
         "results": str(results),
         "settings": {"home": home, "python": sys.executable, **(settings or {})},
     }
-    modules = [str(ROOT / name) for name in ("BAPMOS", "BAPMOSTraining") if (ROOT / name).is_dir()]
+    # BAPMOS_TEST_MODULES names the module folder of an unpacked package, to test that instead.
+    packaged = os.environ.get("BAPMOS_TEST_MODULES")
+    modules = [packaged] if packaged else [str(ROOT / "BAPMOS"), str(ROOT / "BAPMOSTraining")]
     command = [
         *(["xvfb-run", "-a", "-s", f"-screen 0 {LAPTOP_SCREEN}"] * bool(shutil.which("xvfb-run"))),
         *(find_slicer(), "--no-splash", "--ignore-slicerrc", "--additional-module-paths", *modules),
@@ -84,6 +86,7 @@ def run_checks(file, home, settings=None, only=None, environment=None, seconds=3
         # On Linux, Slicer otherwise drops to the lowest priority, and starves on a busy machine.
         "SLICER_BACKGROUND_THREAD_PRIORITY": "0",
         "BAPMOS_MODELS": home / "models",
+        **({"PYTHONPATH": packaged} if packaged else {}),
         "BAPMOS_CHECKS": json.dumps(plan, default=str),
         **(environment or {}),
     }
