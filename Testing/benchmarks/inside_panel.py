@@ -8,14 +8,11 @@ import numpy as np
 import qt
 import slicer
 
-from bapmos.files.labels import read_segmentation
 from support import clinic_panel as clinic
 from support import inside
-from support.scene import corners_around
 
 HOME, MODEL = Path(inside.settings["home"]), Path(inside.settings["model"])
-PROSTATE = read_segmentation(HOME / "truth.seg.nrrd").masks["Prostate"]
-(LEFT, TOP, K), (RIGHT, BOTTOM, _K) = corners_around(PROSTATE)
+(LEFT, TOP, K), (RIGHT, BOTTOM, _K) = CORNERS = inside.settings["corners"]
 TRIALS = 15
 
 
@@ -29,6 +26,11 @@ def open_case():
     slicer.mrmlScene.Clear()
     section = clinic.panel().caseSection
     clinic.panel().workspace.openCase(HOME / "phantom.nrrd", lambda v: section.choose(v, MODEL))
+    clinic.settle()
+
+
+def box_the_prostate():
+    clinic.drag(*CORNERS)
     clinic.settle()
 
 
@@ -92,10 +94,29 @@ def prompts(when):
     }
 
 
+def check_next_click():
+    open_case()
+    box_the_prostate()
+    advisor, times = clinic.work().advisor, {"Next click": [], "An answer": []}
+    for trial in range(TRIALS):
+        clinic.drag((LEFT - trial, TOP, K), (RIGHT, BOTTOM + trial, K))
+        clinic.settle()
+        for name, key in zip(times, (qt.Qt.Key_P, qt.Qt.Key_J), strict=True):
+            started = time.perf_counter()
+            inside.press(key)
+            while advisor.busy:
+                inside.wait(0.001)
+            times[name].append(time.perf_counter() - started)
+            clinic.proposal()
+        for _step in range(2):
+            inside.press(qt.Qt.Key_Z)
+    return {f"{name} to the proposal": spread(seconds) for name, seconds in times.items()}
+
+
 def check_prompts_while_encoding():
     open_case()
     clinic.show((LEFT, TOP, K))
-    clinic.box(PROSTATE)
+    box_the_prostate()
     inside.press(qt.Qt.Key_Z)
     return {"Device": clinic.work().opened.device} | prompts("others encoding")
 
@@ -125,7 +146,7 @@ def check_memory():
     memory = []
     for _case in range(20):
         open_case()
-        clinic.box(PROSTATE)
+        box_the_prostate()
         clinic.settle(overlay=True)
         own, *children = (megabytes for _pid, megabytes in inside.processes())
         memory.append((own, sum(children)))
