@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 ROOT = Path(__file__).parents[1]
 # Enough to find a phantom's organs, and no more.
@@ -46,9 +47,14 @@ def site_model(request, private_folders, tmp_path_factory):
     """A small model, trained in a child process so that torch stays out of this one."""
     if kept := os.environ.get("BAPMOS_TEST_MODEL"):
         return Path(kept)
-    folder = tmp_path_factory.mktemp("models")
-    (folder / "tiny.toml").write_text(TINY, "utf-8")
-    data = request.getfixturevalue("phantom_dataset")
-    options = ["--out", folder / "phantom", "--config", folder / "tiny.toml"]
-    subprocess.run([sys.executable, "-m", "bapmos", "train", data, *options], check=True)
+    # Parallel workers have their folders side by side, and the first to come trains for all.
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-models"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "phantom").exists():
+            (folder / "tiny.toml").write_text(TINY, "utf-8")
+            data = request.getfixturevalue("phantom_dataset")
+            options = ["--out", folder / "phantom", "--config", folder / "tiny.toml"]
+            subprocess.run([sys.executable, "-m", "bapmos", "train", data, *options], check=True)
     return folder / "phantom"

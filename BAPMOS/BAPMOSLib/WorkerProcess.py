@@ -8,6 +8,7 @@ import qt
 
 from bapmos.worker.client import WORKER_ARGUMENTS
 from BAPMOSLib.EngineProcess import startEngine
+from BAPMOSLib.Tracebacks import withoutData
 
 _EXIT_WAIT_MS = 6000
 
@@ -54,7 +55,8 @@ class WorkerProcess:
 
     def _readLog(self) -> None:
         text = self._process.readAllStandardError().data().decode("utf-8", "replace")
-        logging.debug("BAPMOS worker: %s", text.rstrip())
+        if frames := withoutData(text):
+            logging.debug("BAPMOS worker: %s", frames)
 
     def _onState(self, state: int) -> None:
         if state == qt.QProcess.NotRunning:

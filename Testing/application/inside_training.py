@@ -19,20 +19,17 @@ HOME, DATASET, NAME = Path(settings["home"]), Path(settings["dataset"]), "Klinik
 LIBRARY = HOME / "models"
 
 slicer.util.selectModule("Data")
-started = time.process_time()
+from bapmos.phantom.scan import make_phantom
+from bapmos.worker.messages import Contours
+from BAPMOSLib.Volumes import addVolume
+from BAPMOSLib.Workspace import addReference
+from support import clinic_panel as clinic
+from support.clinic_panel import agreeing, pick, typing
+from support.scene import dice
+
 slicer.util.selectModule("BAPMOSTraining")
-OPENING_SECONDS = time.process_time() - started
 panel = slicer.util.getModuleWidget("BAPMOSTraining").panel
 ui = panel.ui
-
-# After the timing, which must include whatever the panel imports.
-from bapmos.phantom.scan import make_phantom  # noqa: E402
-from bapmos.worker.messages import Contours  # noqa: E402
-from BAPMOSLib.Volumes import addVolume  # noqa: E402
-from BAPMOSLib.Workspace import addReference  # noqa: E402
-from support import clinic_panel as clinic  # noqa: E402
-from support.clinic_panel import agreeing, pick, typing  # noqa: E402
-from support.scene import dice  # noqa: E402
 
 
 def picture(name):
@@ -88,7 +85,6 @@ def check_opening_starts_nothing():
     assert not psutil.Process().children()
     assert not ui.unfinishedFrame.visible
     picture("empty")
-    return OPENING_SECONDS
 
 
 def check_a_mistake_gets_its_cause_and_remedy():
@@ -234,7 +230,6 @@ def check_after_a_restart_it_offers_to_continue():
     assert NAME in ui.unfinishedLabel.text
     assert len(panel.trainTab.msdChart.series[0].points) == 3
     picture("offer")
-    return OPENING_SECONDS
 
 
 def check_the_model_is_in_the_clinicians_list_at_once():

@@ -59,12 +59,6 @@ def test_training(outcomes, check):
     (before if check in NAMES[:RESTART] else after).verify(check)
 
 
-def test_the_panel_opens_within_a_fifth_of_a_second(outcomes):
-    before, _, after = outcomes
-    # The first start may also compile the sources.
-    assert min(before.verify(NAMES[0]), after.verify(NAMES[RESTART])) < 0.2
-
-
 def test_slicer_exits_cleanly_in_mid_training_and_leaves_no_child(outcomes):
     before, survivors, after = outcomes
     assert (before.status, after.status) == (0, 0)

@@ -55,7 +55,7 @@ def main(cases, segmenter, boxes):
                 courses[selector].append(
                     play(start, selector_of(model, selector), True, clicks, rng)
                 )
-    print(f"Alone, by {agent.alone.selector}; automatic: {agent.automatic}")
+    print(f"Alone, by {agent.alone.selector}; on contours without automatic clicks")
     for kind, rows in pairs.items():
         before, after, far, near, clicks = np.nanmean(rows, 0)
         print(
