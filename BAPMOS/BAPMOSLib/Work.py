@@ -139,6 +139,7 @@ class Work:
     def close(self) -> None:
         """Drop whatever is on its way."""
         self._abandon()
+        self.prompting.onIdle = lambda: None  # A cycle would keep the image until a collection.
         self.inspector.cancel()
         self.surfaces.close()
 

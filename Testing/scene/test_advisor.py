@@ -1,5 +1,8 @@
 """Next click and Refine, through the real worker."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -145,3 +148,14 @@ def test_the_agent_needs_a_contour_that_it_may_change(clinic):
         for action in (advisor.propose, advisor.refine):
             with pytest.raises(BapmosError, match=cause):
                 action()
+
+
+def test_a_closed_case_is_freed_without_a_collection(clinic, scene):
+    advisor = weakref.ref(look_at_a_box(clinic)[0])
+    advisor().propose()
+    gc.disable()
+    try:
+        scene.Clear()
+        assert advisor() is None
+    finally:
+        gc.enable()
