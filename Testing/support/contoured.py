@@ -38,7 +38,7 @@ def stored_as(image, segmentation, seed, in_plane=False):
 
 
 def oblique(grid, seed):
-    direction = Rotation.random(rng=np.random.default_rng(seed)).as_matrix()
+    direction = Rotation.random(None, np.random.default_rng(seed)).as_matrix()
     return replace(grid, direction_lps=tuple(direction.ravel().tolist()))
 
 
