@@ -5,7 +5,7 @@ project(BAPMOS)
 # CMake/WriteAddresses.cmake writes these three from scm_url in Resources/BAPMOS.json.
 set(EXTENSION_HOMEPAGE "https://example.org/SlicerBAPMOS")
 set(EXTENSION_ICONURL "https://example.org/SlicerBAPMOS/raw/main/Resources/BAPMOS.png")
-set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/contouring.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/measured.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/suggest.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/volume.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/contouring.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/measured.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/suggest.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/training.png https://example.org/SlicerBAPMOS/raw/main/Resources/Screenshots/volume.png")
 
 set(EXTENSION_CATEGORY "Segmentation")
 set(EXTENSION_CONTRIBUTORS "The BAPMOS contributors")
