@@ -13,8 +13,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# Two workers that take whole files in order, so that each has loaded torch before it renders.
+PARALLEL = ["--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]
 # Each job's requirement, and the module that it runs.
-JOBS = {"demo": (".", ["bapmos", "demo"]), "test": (".[test]", ["pytest"])}
+JOBS = {"demo": (".", ["bapmos", "demo"]), "test": (".[test]", ["pytest", *PARALLEL])}
 
 
 def install(job: str) -> None:

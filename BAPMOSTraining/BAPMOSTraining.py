@@ -69,7 +69,9 @@ class BAPMOSTrainingTest(ScriptedLoadableModuleTest):
             dataset, library = Path(scratch, "dataset"), Path(scratch, "models")
             write_phantom_dataset(dataset, 1, (64, 64, 8))
             config = Path(scratch, "brief.toml")
-            config.write_text("input_size = 112\nepochs = 1\ncopies = 0\nlocator_steps = 0\n")
+            config.write_text(
+                "input_size = 112\nepochs = 1\ncopies = 0\nlocator_steps = 0\n", "utf-8"
+            )
             run = TrainingRun(str(dataset), "Self-test", config=str(config), agent=False)
             arguments = run.arguments(library)
             outcomes: list[Outcome] = []

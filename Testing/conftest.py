@@ -9,6 +9,9 @@ import pytest
 from filelock import FileLock
 
 ROOT = Path(__file__).parents[1]
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+    # Threads that outnumber the cores spend their time waiting for each other.
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // int(workers))))
 # Enough to find a phantom's organs, and no more.
 TINY = """
 input_size = 112

@@ -13,19 +13,17 @@ import psutil
 import qt
 import slicer
 
-from support.inside import answering, click, screenshot, settings, wait, wait_until
-
-HOME, DATASET, NAME = Path(settings["home"]), Path(settings["dataset"]), "Klinik Süd"
-LIBRARY = HOME / "models"
-
-slicer.util.selectModule("Data")
 from bapmos.phantom.scan import make_phantom
 from bapmos.worker.messages import Contours
 from BAPMOSLib.Volumes import addVolume
 from BAPMOSLib.Workspace import addReference
 from support import clinic_panel as clinic
 from support.clinic_panel import agreeing, pick, typing
+from support.inside import answering, click, screenshot, settings, wait, wait_until
 from support.scene import dice
+
+HOME, DATASET, NAME = Path(settings["home"]), Path(settings["dataset"]), "Klinik Süd"
+LIBRARY = HOME / "models"
 
 slicer.util.selectModule("BAPMOSTraining")
 panel = slicer.util.getModuleWidget("BAPMOSTraining").panel

@@ -77,7 +77,7 @@ def test_a_model_is_json_and_safetensors_that_name_nobody(slices, uninterrupted)
     stored = files(uninterrupted)
     assert set(stored) == {
         "model.json",
-        *(f"{n}.safetensors" for n in ("decoder", "locator", "agent")),
+        *(f"{n}.safetensors" for n in ("decoder", "locator", "closeup", "agent")),
     }
     assert json.loads(stored["model.json"])["format_version"] == 1
     assert not any(b"Doe-" in data or str(slices).encode() in data for data in stored.values())
@@ -106,7 +106,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_pa
     for stop_at in (
         ("Training the locator, fold 1 of 3", 2),
         ("Training the decoder, fold 2 of 3", 3),
-        ("Training the agent's close-up", 30),
+        ("Training the close-up on everyone", 3),
         ("Calibrating", 1),
     ):
         with pytest.raises(Stop):

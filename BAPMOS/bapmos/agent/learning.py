@@ -65,7 +65,9 @@ class Learner:
         self._clicks = self._updates = 0
         makers: dict[str, Callable[..., torch.optim.Optimizer]] = {
             "sgd": lambda weights: torch.optim.SGD(weights, 1e-4, 0.95, weight_decay=1e-3),
-            "adam": lambda weights: torch.optim.AdamW(weights, 1e-3, weight_decay=0.1, fused=True),
+            "adam": lambda weights: torch.optim.AdamW(
+                weights, 1e-3, weight_decay=0.1, fused=torch.__version__ >= "2.4"
+            ),
         }
         self._optimizer = makers[recipe.optimizer](network.parameters())
 

@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from bapmos.agent.state import BINS, CELLS, MAP_FEATURES, State
 
+SITE_EXTRAS = 7
+"""How many features a site model's agent has for a cell, beside those of the map."""
+
 
 class QNetwork(nn.Module):
     """A value from the state and the action's cell, gated by the cell's KL histograms.

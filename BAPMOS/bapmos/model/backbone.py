@@ -1,6 +1,5 @@
 """SAM ViT-B's weights, in `segment-anything`'s layout whichever file they came from."""
 
-import pickle
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,7 +100,9 @@ def load_backbone(path: Path) -> Backbone:
     remedy = "Use SAM ViT-B's model.safetensors, or a SAM or MedSAM ViT-B .pth file."
     try:
         stored = _read(path)
-    except (safetensors.SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # Unpickling bytes that are no pickle can fail in any way.
         raise BapmosError(f"{path} is damaged, or holds more than weights. {remedy}") from error
     weights = {}
     for name, expected in sam.state_dict().items():

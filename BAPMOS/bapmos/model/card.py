@@ -94,13 +94,12 @@ class Rule:
 class AgentSpec:
     """How the click agent works.
 
-    It believes a sum of the model's own logits and its `closeup` locator's, under the `weights`
+    It believes a sum of the model's own logits and its close-up locator's, under the `weights`
     for a "drawn" or a "suggested" prompt.
     It clicks `alone`, or `assisted` by a user who gives the sign. If `automatic`, its own clicks
     measurably helped, and are made unasked. `trials` has each selector's validation scores.
     """
 
-    closeup: LocatorSpec
     weights: Mapping[str, Weights]
     alone: Rule
     assisted: Rule
@@ -126,6 +125,7 @@ class ModelCard:
     blends: Mapping[str, Blend]
     appearance: Appearance
     locator: LocatorSpec | None = None
+    closeup: LocatorSpec | None = None
     agent: AgentSpec | None = None
     errors: Mapping[str, ErrorModel] = field(default_factory=dict)
     phantom: bool = False
@@ -181,11 +181,13 @@ def _card(stored: dict[str, Any]) -> ModelCard:
         },
         "blends": {organ.name: Blend(**stored["blends"][organ.name]) for organ in organs},
         "appearance": Appearance(**tupled(stored["appearance"])),
-        "locator": stored["locator"] and LocatorSpec(**tupled(stored["locator"])),
+        **{
+            key: stored[key] and LocatorSpec(**tupled(stored[key]))
+            for key in ("locator", "closeup")
+        },
         "errors": {kind: ErrorModel(**model) for kind, model in stored["errors"].items()},
     }
     if agent := stored["agent"]:
         parts: dict[str, Any] = {mode: Rule(**agent[mode]) for mode in ("alone", "assisted")}
-        parts["closeup"] = LocatorSpec(**tupled(agent["closeup"]))
         parsed["agent"] = AgentSpec(**(tupled(agent) | parts))
     return ModelCard(**(stored | parsed))

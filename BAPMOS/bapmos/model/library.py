@@ -157,7 +157,12 @@ def _check_model(folder: Path, source: Path) -> None:
         card = read_card(folder)
     except BapmosError as error:
         raise BapmosError(str(error).replace(str(folder), str(source))) from error
-    networks = {"decoder": True, "locator": card.locator, "agent": card.agent}
+    networks = {
+        "decoder": True,
+        "locator": card.locator,
+        "closeup": card.closeup,
+        "agent": card.agent,
+    }
     needed = [f"{name}.safetensors" for name, present in networks.items() if present]
     for name in dict.fromkeys([*needed, *(path.name for path in folder.glob("*.safetensors"))]):
         if not _holds_tensors(folder / name):

@@ -6,6 +6,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import nn
 
+from bapmos.agent.network import SITE_EXTRAS, QNetwork
 from bapmos.errors import BapmosError
 from bapmos.files.atomic import whole_folder
 from bapmos.model.backbone import Backbone
@@ -13,7 +14,6 @@ from bapmos.model.card import CARD_FILE, ModelCard
 from bapmos.model.decoder import Decoder
 from bapmos.model.device import Device
 from bapmos.model.locator import Locator
-from bapmos.model.site_agent import SiteAgent
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +23,17 @@ class SiteModel:
     decoder: Decoder
     card: ModelCard | None = None
     locator: Locator | None = None
-    agent: SiteAgent | None = None
+    closeup: Locator | None = None
+    agent: QNetwork | None = None
 
     @classmethod
     def load(cls, folder: Path, card: ModelCard, backbone: Backbone, device: Device) -> "SiteModel":
         """The model in `folder`, whose card is `card`."""
         count = len(card.organs)
         locator = Locator.untrained(card.locator, count) if card.locator else None
-        agent = SiteAgent.untrained(card.agent, count) if card.agent else None
-        model = cls(Decoder(backbone.sam, count), card, locator, agent)
+        closeup = Locator.untrained(card.closeup, count) if card.closeup else None
+        agent = QNetwork(SITE_EXTRAS) if card.agent else None
+        model = cls(Decoder(backbone.sam, count), card, locator, closeup, agent)
         for name, network in model._networks().items():
             try:
                 network.load_state_dict(safetensors.torch.load_file(folder / name))
@@ -52,5 +54,7 @@ class SiteModel:
                 (temporary / name).write_bytes(safetensors.torch.save(tensors))
 
     def _networks(self) -> dict[str, nn.Module]:
-        networks = {"decoder": self.decoder, "locator": self.locator, "agent": self.agent}
+        networks = {
+            name: getattr(self, name) for name in ("decoder", "locator", "closeup", "agent")
+        }
         return {f"{name}.safetensors": own for name, own in networks.items() if own is not None}

@@ -63,7 +63,7 @@ def find_weights(
 
 def download_weights(progress: Reporter = ignore) -> Path:
     """Fetch stock SAM at its pinned revision, and check it."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from tqdm import tqdm
 
     stopwatch = Stopwatch("Downloading SAM's weights, in MB", DOWNLOAD_BYTES // 10**6, progress)
@@ -76,6 +76,8 @@ def download_weights(progress: Reporter = ignore) -> Path:
     # With no one to report to, the hub's client draws its own bar.
     meter: Any = None if progress is ignore else partial(Meter, file=io.StringIO())
     try:
+        # Offline, this fails at once, where the download would try again for a minute.
+        get_hf_file_metadata(hf_hub_url(REPOSITORY, FILENAME, revision=REVISION))
         path = Path(hf_hub_download(REPOSITORY, FILENAME, revision=REVISION, tqdm_class=meter))
     except Exception as error:  # The hub's client lets its transport's own errors through.
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):

@@ -95,7 +95,7 @@ def prospect(
 def selector_of(model: SiteModel, name: str) -> selectors.Selector:
     """The selector called `name`."""
     if name == NETWORK and model.agent is not None:
-        return selectors.by_network(model.agent.network)
+        return selectors.by_network(model.agent)
     return SIMPLE_SELECTORS[name]
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bapmos.geometry.field import Field, Rect, Window, centres
+from bapmos.geometry.masks import largest
 from bapmos.model.card import Blend, Weights
+from bapmos.model.closeup import surroundings
 from bapmos.prompts.geometry import SlicePrompt
 from bapmos.segmenting.rough import Rough
 
@@ -105,6 +107,14 @@ def features(
 def bounded(logits: np.ndarray) -> np.ndarray:
     """Logits that level off, so that no one source can outvote all others."""
     return _SATURATION * np.tanh(logits / _SATURATION)
+
+
+def view_around(request: Request, window: Window, logits: np.ndarray) -> Rect:
+    """What a close-up shows of the contour that `logits` have in `window`, or else of the box."""
+    if not (inside := logits > 0).any():
+        return surroundings(request.box)
+    corner = np.tile([window[0].start, window[1].start], 2)
+    return surroundings(Rect(*(Rect.around(largest(inside)).edges + corner).tolist()))
 
 
 def blended(request: Request, decoded: Field, window: Window, blend: Blend) -> np.ndarray:

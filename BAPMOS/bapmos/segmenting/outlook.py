@@ -4,9 +4,7 @@ import numpy as np
 
 from bapmos.agent.state import lattice, sampled
 from bapmos.geometry.field import Field, Rect, Window
-from bapmos.geometry.masks import largest
-from bapmos.model.closeup import surroundings
-from bapmos.segmenting.evidence import OUTSIDE, Request, bounded
+from bapmos.segmenting.evidence import OUTSIDE, Request, bounded, view_around
 from bapmos.segmenting.scan import Scan
 
 WITHOUT_AGENT = {"model": 1.0}
@@ -17,13 +15,10 @@ def opinions(
 ) -> tuple[Rect, dict[str, np.ndarray]]:
     """The view around a request's contour, and maps of logits over it, by their source.
 
-    `logits` are the model's own in `window`. A model with an agent adds its close-up locator's.
+    `logits` are the model's own in `window`. Any close-up locator adds its own.
     """
     extent = Rect(window[0].start, window[1].start, window[0].stop, window[1].stop)
-    box = request.box
-    if (inside := logits > 0).any():
-        box = Rect(*(Rect.around(largest(inside)).edges + np.tile(extent.edges[:2], 2)).tolist())
-    view, allowed = surroundings(box), np.zeros(scan.frame.shape, bool)
+    view, allowed = view_around(request, window, logits), np.zeros(scan.frame.shape, bool)
     allowed[window] = True
     places, within = lattice(view), sampled(allowed, view)
     found = {"model": np.where(within, Field(logits, extent).at(*places), OUTSIDE)}

@@ -30,6 +30,9 @@ def plan_track(
 ) -> Track | None:
     """The track from the locator's boxes, the key slices' (None if empty) and the spans."""
     boxes = {index: box for index, box in sorted(keys.items()) if box is not None}
+    # A key slice that lies beside the whole organ's box is kept, but says nothing of the rest.
+    for whole in (span.rect for span in spans if span.axis is None):
+        boxes = {index: box for index, box in boxes.items() if whole.share_of(box)}
     hints = _Hints(boxes, [span for span in spans if span.last >= span.first], open_ended, steps)
     prior = Track.through(located) if located else None
     if prior is not None and hints.agree_with(prior):

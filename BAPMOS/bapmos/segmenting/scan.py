@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from bapmos.geometry.field import Field, Rect, Window
+from bapmos.geometry.field import Field, Rect, Window, centres
 from bapmos.geometry.image import Image
 from bapmos.model.card import Blend
 from bapmos.model.closeup import cut_embedding, cut_out
@@ -16,11 +16,14 @@ from bapmos.model.locator import Located, layers_of
 from bapmos.model.site_model import SiteModel
 from bapmos.progress import Pause, carry_on
 from bapmos.prompts.geometry import SlicePrompt, make_prompt
-from bapmos.segmenting.evidence import STOCK_BLEND, Request, blended
+from bapmos.segmenting.evidence import STOCK_BLEND, Request, blended, bounded, view_around
 from bapmos.segmenting.rough import Rough, on_slices, rough_slices
 
 # Where the slices' spacing is unknown, a volume is taken to be this deep, for its width.
 _USUAL_DEPTH = 0.7
+# The close-up locator's say on a volume's slices. It is not fitted, since a site with volumes
+# seldom has the patients for that.
+_CLOSEUP_SHARE = 0.35
 
 
 class Scan:
@@ -80,11 +83,17 @@ class Scan:
     ) -> list[tuple[Window, np.ndarray]]:
         """Each request's blended logits, and the window that they cover."""
         fields = self.decode([(r.organ, r.index, r.prompt, r.region) for r in requests], pause)
-        windows = [request.region.window(self.frame.shape) for request in requests]
-        return [
-            (window, blended(request, field, window, self.blend(request.organ)))
-            for request, field, window in zip(requests, fields, windows, strict=True)
-        ]
+        found = []
+        for request, field in zip(requests, fields, strict=True):
+            window = request.region.window(self.frame.shape)
+            logits = blended(request, field, window, self.blend(request.organ))
+            if self.grid.is_volume and self.model.closeup is not None:
+                pause()
+                view = view_around(request, window, logits)
+                if close := self.closeup(request.organ, request.index, view):
+                    logits += _CLOSEUP_SHARE * (bounded(close.at(*centres(window))) - logits)
+            found.append((window, logits))
+        return found
 
     def blend(self, organ: str) -> Blend:
         """How the organ's evidence is weighed."""
@@ -139,11 +148,11 @@ class Scan:
 
     def closeup(self, organ: str, index: int, view: Rect) -> Field | None:
         """The close-up locator's logits over `view`, if the model has one for the organ."""
-        if self.model.agent is None or organ not in self._numbers:
+        if self.model.closeup is None or organ not in self._numbers:
             return None
         pixels = cut_out(self.canvas(index), self.frame, view)
         embedding = cut_embedding(self.embed([index])[0], self.frame, view)
-        located = self.model.agent.closeup.locate(pixels[None], embedding)
+        located = self.model.closeup.locate(pixels[None], embedding)
         return Field(located.logits[self._numbers[organ], 0], view)
 
     def _part(self, index: int) -> int | None:

@@ -8,13 +8,11 @@ import numpy as np
 import torch
 
 from bapmos.agent.learning import Learner, Recipe
-from bapmos.agent.network import QNetwork
+from bapmos.agent.network import SITE_EXTRAS, QNetwork
 from bapmos.agent.state import draw_bank, sampled
 from bapmos.geometry.field import Rect
 from bapmos.model.card import AgentSpec, Rule, Weights
 from bapmos.model.closeup import surroundings
-from bapmos.model.locator import Locator
-from bapmos.model.site_agent import EXTRAS, SiteAgent
 from bapmos.model.site_model import SiteModel
 from bapmos.progress import Reporter, Stopwatch
 from bapmos.segmenting.advice import NETWORK
@@ -25,15 +23,14 @@ from bapmos.training.agent_rules import choose_rules
 from bapmos.training.blending import Sample, fit_weights
 from bapmos.training.checkpoints import Checkpoints
 from bapmos.training.clicking import Clicking, Start, requests_for
-from bapmos.training.closeup import closeup_trainer
 from bapmos.training.corpus import Corpus
 from bapmos.training.folds import Fold
 from bapmos.training.loop import seeded, step_rng
 from bapmos.training.scoring import canonical_case
 
 _PRIOR = {"model": 0.7, "closeup": 0.3, "bias": 0.0}
-# For each episode: the close-up locator's steps, and the held-out contours that are tried.
-_CLOSEUP_STEPS, _HELD_OUT_STARTS = 8, 0.4
+# So many held-out contours are tried for each episode.
+_HELD_OUT_STARTS = 0.4
 _CLICKS = 6
 _KINDS = ("drawn", "suggested")
 
@@ -49,18 +46,16 @@ class AgentTrainer:
     seed: int
     report: Reporter
 
-    def train(self, checkpoints: Checkpoints) -> tuple[SiteAgent, AgentSpec]:
-        """The agent's networks, and how it is to work."""
-        corpus, fold, target = self.corpus, self.fold, self.corpus.embedder.device.torch_device
-        trainer = closeup_trainer(corpus, fold.learn, _CLOSEUP_STEPS * self.episodes, self.seed)
-        checkpoints.run("closeup", trainer, "Training the agent's close-up", self.report)
+    def train(self, checkpoints: Checkpoints) -> tuple[QNetwork, AgentSpec]:
+        """The agent's network, and how it is to work."""
+        fold, target = self.fold, self.corpus.embedder.device.torch_device
         with seeded(self.seed):
-            agent = SiteAgent(Locator(trainer.spec, [trainer.network]), QNetwork(EXTRAS).to(target))
+            agent = QNetwork(SITE_EXTRAS).to(target)
         rule = Rule(NETWORK, 0.0)
-        spec = AgentSpec(trainer.spec, dict.fromkeys(_KINDS, _PRIOR), rule, rule)
-        spec = replace(spec, weights=self._weights(self._with(agent, spec)))
-        model = self._with(agent, spec)
-        agent.network.load_state_dict(checkpoints.keep("agent", lambda: self._learn(model)))
+        spec = AgentSpec(self._weights() if self.model.closeup else {}, rule, rule)
+        assert self.model.card is not None
+        model = replace(self.model, card=replace(self.model.card, agent=spec), agent=agent)
+        agent.load_state_dict(checkpoints.keep("agent", lambda: self._learn(model)))
 
         def starts(stage: str) -> Iterator[tuple[str, Start]]:
             for patient, scan, request, truth in self._asked(model, fold.watch, self._tried, stage):
@@ -73,13 +68,9 @@ class AgentTrainer:
     def _tried(self) -> int:
         return max(2, round(_HELD_OUT_STARTS * self.episodes))
 
-    def _with(self, agent: SiteAgent, spec: AgentSpec) -> SiteModel:
-        assert self.model.card is not None
-        return replace(self.model, card=replace(self.model.card, agent=spec), agent=agent)
-
-    def _weights(self, model: SiteModel) -> dict[str, Weights]:
+    def _weights(self) -> dict[str, Weights]:
         samples: dict[str, list[Sample]] = {kind: [] for kind in _KINDS}
-        asked = self._asked(model, self.fold.watch, self._tried, "Weighing the agent's close-up")
+        asked = self._asked(self.model, self.fold.watch, self._tried, "Weighing the close-up")
         for _, scan, request, truth in asked:
             view, found = opinions(scan, request, *scan.logits([request])[0])
             evidence = np.stack([found[name][::3, ::3].ravel() for name in _PRIOR], 1)
@@ -89,7 +80,7 @@ class AgentTrainer:
 
     def _learn(self, model: SiteModel) -> dict[str, torch.Tensor]:
         assert model.agent is not None
-        network, rng = model.agent.network, step_rng(self.seed, 2)
+        network, rng = model.agent, step_rng(self.seed, 2)
         examples = [copies[0] for copies in self.corpus.of_cases(self.fold.learn)]
         masks = [e.mask(organ) for e in examples[:: 1 + len(examples) // 100] for organ in e.packed]
         truths = [sampled(mask, surroundings(Rect.around(mask))) for mask in masks]

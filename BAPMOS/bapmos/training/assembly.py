@@ -60,7 +60,7 @@ class Assembler:
         calibrating = [kind for kind in kinds if kind in _CALIBRATED]
         seen = []
         for fit, number in self._held_out("Calibrating"):
-            own = replace(model, decoder=fit.decoder, locator=fit.locator)
+            own = replace(model, decoder=fit.decoder, locator=fit.locator, closeup=fit.closeup)
             case = self.ground.corpus.cases[number]
             seen.append(self._try(case, number, own, calibrating, scored=not tests))
         observed = {kind: [o for _, by_kind in seen for o in by_kind[kind]] for kind in calibrating}

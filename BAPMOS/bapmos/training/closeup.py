@@ -1,12 +1,12 @@
 """What the close-up locator learns from: each organ of each slice, cut out around its box."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from bapmos.geometry.field import Rect
+from bapmos.model.card import LocatorSpec
 from bapmos.model.closeup import CLOSEUP, cut_embedding, cut_out, surroundings
 from bapmos.training.corpus import Corpus
 from bapmos.training.locator import LocatorTrainer
@@ -16,7 +16,9 @@ from bapmos.training.loop import step_rng
 _MOST_VIEWS = 2000
 
 
-def closeup_trainer(corpus: Corpus, cases: Sequence[int], steps: int, seed: int) -> LocatorTrainer:
+def closeup_trainer(
+    corpus: Corpus, spec: LocatorSpec, cases: Sequence[int], steps: int, seed: int
+) -> LocatorTrainer:
     """The trainer of a close-up locator on the numbered `cases`."""
     pairs = [(e, organ) for copies in corpus.of_cases(cases) for e in copies for organ in e.packed]
     thumbnails, embeddings = [], []
@@ -35,6 +37,5 @@ def closeup_trainer(corpus: Corpus, cases: Sequence[int], steps: int, seed: int)
     def embed(numbers: Sequence[int]) -> torch.Tensor:
         return torch.stack([embeddings[n] for n in numbers]).float()
 
-    spec = replace(CLOSEUP, mirror=corpus.locator_spec([cases]).mirror)
-    device = corpus.embedder.device
-    return LocatorTrainer(spec, corpus.organs, thumbnails, embed, steps, seed, device, False)
+    device, few = corpus.embedder.device, corpus.has_few_patients(cases)
+    return LocatorTrainer(spec, corpus.organs, thumbnails, embed, steps, seed, device, few)

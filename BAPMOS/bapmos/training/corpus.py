@@ -10,6 +10,7 @@ import PIL.Image
 from torch import Tensor
 
 from bapmos.datasets.dataset import Case
+from bapmos.datasets.splits import FEWEST_PATIENTS
 from bapmos.geometry.grid import Grid, Unit
 from bapmos.geometry.image import Image, Segmentation, pixel_hash
 from bapmos.geometry.orientation import canonical_image, canonical_segmentation
@@ -76,6 +77,10 @@ class Corpus:
     def present(self, cases: Sequence[int]) -> set[int]:
         """The organs that the numbered cases contour."""
         return {organ for copies in self.of_cases(cases) for organ in copies[0].packed}
+
+    def has_few_patients(self, cases: Sequence[int]) -> bool:
+        """Whether the numbered cases show too little variety to learn from as they are."""
+        return len({self.cases[n].patient for n in cases}) < FEWEST_PATIENTS
 
     def locator_spec(self, groups: Sequence[Sequence[int]]) -> LocatorSpec:
         """The locator for these groups of cases: 3D if volumes hold most slices, in each one."""

@@ -64,7 +64,9 @@ class DecoderTrainer:
         self.decoder.to(device.torch_device)
         self.decoder.organ_tokens.requires_grad_(settings.organ_tokens)
         self._weights = [weight for weight in self.decoder.parameters() if weight.requires_grad]
-        self._optimizer = torch.optim.Adam(self._weights, settings.learning_rate, fused=True)
+        self._optimizer = torch.optim.Adam(
+            self._weights, settings.learning_rate, fused=torch.__version__ >= "2.4"
+        )
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {}
         self._losses: list[float] = []

@@ -19,7 +19,7 @@ from bapmos.training.validation import Validation
 # What the last stages do to a held-out organ on a slice, and an episode of the agent's, cost
 # about as much as scoring so many prompts and taking so many of the locator's steps.
 _HELD_OUT_PROMPTS = 12
-_EPISODE_PROMPTS, _EPISODE_STEPS = 20, 7
+_EPISODE_PROMPTS, _EPISODE_STEPS = 20, 3
 _REPORT_SECONDS = 8
 
 
@@ -46,7 +46,8 @@ def training_seconds(ground: Ground) -> float:
         spec = corpus.locator_spec([fold.learn for fold in ground.folds])
         case = next(n for n in ground.learners if n in corpus.volumes or not spec.volumetric)
         own = locator_trainer(corpus, spec, [case], settings.locator_steps, 0)
-        locator_steps = own.steps * (1 + (len(ground.folds) > 1))
+        # The close-up locator costs about as much as one more.
+        locator_steps = own.steps * (2 + (len(ground.folds) > 1))
         locator_step = _seconds(own.advance, 3)
 
     prompts = 0.0

@@ -30,6 +30,7 @@ class Fitted:
     locator: Locator | None
     policy: Policy
     record: dict[str, Any]
+    closeup: Locator | None = None
 
 
 def fit_folds(

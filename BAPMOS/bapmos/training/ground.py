@@ -1,27 +1,33 @@
 """What every decoder that is tuned on one dataset shares: slices, embeddings, folds, locators."""
 
 import hashlib
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from bapmos.datasets.dataset import Case, Dataset, open_dataset
 from bapmos.model.backbone import open_backbone
+from bapmos.model.closeup import CLOSEUP
 from bapmos.model.device import choose_device
 from bapmos.model.embedder import Embedder
 from bapmos.model.locator import Locator
 from bapmos.progress import Reporter
 from bapmos.training.checkpoints import Checkpoints
+from bapmos.training.closeup import closeup_trainer
 from bapmos.training.corpus import Corpus, encode_corpus, read_corpus
 from bapmos.training.examples import Example
 from bapmos.training.folds import Fold, make_folds
-from bapmos.training.locators import joined_locator, roughs_on, trained_locator
+from bapmos.training.locators import joined_locator, locator_trainer, roughs_on, trained_locator
 from bapmos.training.loop import step_rng
 from bapmos.training.settings import Settings
 from bapmos.training.validation import Roughs
 
 # More slices than this add time to every epoch, and little to the objective.
 _VALIDATION_SLICES = 120
+# The close-up locator's steps for each of the locator's, which cost twice as much.
+_CLOSEUP_STEPS = 1.6
 
 
 @dataclass(eq=False)
@@ -101,6 +107,25 @@ class Ground:
         whole = self._locator(len(self.folds), self.learners, steps, checkpoints, report)
         return whole and joined_locator([whole, *filter(None, self.locators)])
 
+    def closeups(self, checkpoints: Checkpoints, report: Reporter) -> list[Locator | None]:
+        """Each fold's close-up locator, the model's last. Only volumes and agents use one."""
+        steps, count = math.ceil(_CLOSEUP_STEPS * self.settings.locator_steps), len(self.folds)
+        if not (steps and (self.corpus.volumes or self.settings.agent_episodes)):
+            return [None] * count
+        shares = [(fold.learn, steps) for fold in self.folds]
+        if count > 1:
+            # The folds' serve only to calibrate and score, so they share half of the work.
+            shares = [(fold.learn, -(-steps // (2 * count))) for fold in self.folds]
+            shares.append((tuple(self.learners), -(-steps // 2)))
+        spec = replace(CLOSEUP, mirror=self.corpus.locator_spec([self.learners]).mirror)
+        found: list[Locator | None] = []
+        for number, (cases, own) in enumerate(shares):
+            trainer = closeup_trainer(self.corpus, spec, cases, own, self.settings.seed + number)
+            stage = f"Training the close-up{self.label(number)}"
+            run = partial(checkpoints.run, f"closeup-{number}", trainer, stage, report)
+            found.append(trained_locator(self.corpus, cases, trainer, run))
+        return found
+
     def watched(self, fold: Fold) -> list[Example]:
         """The slices on which a fold is validated."""
         examples = [copies[0] for copies in self.corpus.of_cases(fold.watch)]
@@ -132,12 +157,8 @@ class Ground:
         if not steps:
             return None
         spec = self.corpus.locator_spec([fold.learn for fold in self.folds])
+        seed = self.settings.seed + 1000 * number
+        trainer = locator_trainer(self.corpus, spec, cases, steps, seed)
         stage = f"Training the locator{self.label(number)}"
-        return trained_locator(
-            self.corpus,
-            spec,
-            cases,
-            steps,
-            self.settings.seed + 1000 * number,
-            lambda trainer: checkpoints.run(f"locator-{number}", trainer, stage, report),
-        )
+        run = partial(checkpoints.run, f"locator-{number}", trainer, stage, report)
+        return trained_locator(self.corpus, cases, trainer, run)

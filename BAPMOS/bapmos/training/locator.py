@@ -36,7 +36,7 @@ class LocatorTrainer:
         bold: bool,
     ) -> None:
         self.spec, self._thumbnails, self._embed = spec, thumbnails, embed
-        self._seed, self._device, self._bold = seed, device, bold
+        self.seed, self._device, self._bold = seed, device, bold
         self.step, self.steps = 0, steps
         rivals = [[a != b and not nested(a, b) for b in organs] for a in organs]
         self._rivals = torch.tensor(rivals, dtype=torch.float32, device=device.torch_device)
@@ -51,7 +51,7 @@ class LocatorTrainer:
             (kernels if weight.ndim > 1 and "head" not in name else others).append(weight)
         self._optimizers = [
             Muon(kernels, _RATE, _DECAY),
-            torch.optim.Adam(others, _RATE / 2, fused=True),
+            torch.optim.Adam(others, _RATE / 2, fused=torch.__version__ >= "2.4"),
         ]
 
     @property
@@ -61,7 +61,7 @@ class LocatorTrainer:
 
     def advance(self) -> dict[str, Any]:
         """Take one step, and return what there is to report of it."""
-        rng = step_rng(self._seed, self.step)
+        rng = step_rng(self.seed, self.step)
         count, volumetric = len(self._thumbnails), self.spec.volumetric
         size = _BATCH_VOLUMES if volumetric else _BATCH_SLICES
         chosen = rng.choice(count, size, replace=count < size).tolist()

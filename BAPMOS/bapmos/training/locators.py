@@ -22,7 +22,6 @@ from bapmos.training.validation import Roughs
 
 # Raise this whenever the locator's training changes, so that cached ones are not reused.
 _RECIPE = 1
-_FEW_PATIENTS = 10
 # A step on two volumes costs about as much as this many steps on slices.
 _VOLUME_STEP = 1.5
 
@@ -42,23 +41,15 @@ def locator_trainer(
         embeddings = corpus.embed([examples[n] for n in numbers])
         return torch.stack([embedding_cells(embedding, spec) for embedding in embeddings])
 
-    few, device = (
-        len({corpus.cases[n].patient for n in cases}) < _FEW_PATIENTS,
-        corpus.embedder.device,
-    )
+    device, few = corpus.embedder.device, corpus.has_few_patients(cases)
     return LocatorTrainer(spec, corpus.organs, thumbnails, embed, steps, seed, device, few)
 
 
 def trained_locator(
-    corpus: Corpus,
-    spec: LocatorSpec,
-    cases: Sequence[int],
-    steps: int,
-    seed: int,
-    run: Callable[[LocatorTrainer], None],
+    corpus: Corpus, cases: Sequence[int], trainer: LocatorTrainer, run: Callable[[], None]
 ) -> Locator:
-    """A locator of the numbered `cases`: the cache's, or else one that `run` trains."""
-    trainer, device = locator_trainer(corpus, spec, cases, steps, seed), corpus.embedder.device
+    """The network of a `trainer` on the numbered `cases`: the cache's, or as `run` leaves it."""
+    spec, seed, device = trainer.spec, trainer.seed, corpus.embedder.device
     examples = [example for copies in corpus.of_cases(cases) for example in copies]
     inputs = corpus.fingerprint, [example.key for example in examples], device.bf16
     recipe = _RECIPE, __version__, spec, list(cases), trainer.steps, seed
@@ -66,7 +57,7 @@ def trained_locator(
     if (stored := cache.get(key)) is not None:
         trainer.network.load_state_dict(safetensors.torch.load(stored.tobytes()))
     else:
-        run(trainer)
+        run()
         tensors = {name: t.cpu().contiguous() for name, t in trainer.network.state_dict().items()}
         cache.put(key, np.frombuffer(safetensors.torch.save(tensors), np.uint8))
     unseen = sorted(set(range(len(corpus.organs))) - corpus.present(cases))

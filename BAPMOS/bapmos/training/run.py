@@ -72,24 +72,27 @@ def build(
 
     A `lender` from the same ground gives it its agent.
     """
-    locator, assembler = (
-        ground.final_locator(checkpoints, progress),
-        Assembler(ground, fits, progress),
+    locator = ground.final_locator(checkpoints, progress)
+    closeups = ground.closeups(checkpoints, progress)
+    fits = [replace(fit, closeup=own) for fit, own in zip(fits, closeups, strict=False)]
+    assembler, closeup, first = Assembler(ground, fits, progress), closeups[-1], fits[0]
+    card = _card(ground, fits, settings)
+    card = replace(
+        card, locator=locator.spec if locator else None, closeup=closeup.spec if closeup else None
     )
-    card = replace(_card(ground, fits, settings), locator=locator.spec if locator else None)
     if settings.realistic:
         card = assembler.blended(card)
-    agent, first = None, fits[0]
+    agent = None
     if lender and lender.card:
         agent, card = lender.agent, replace(card, agent=lender.card.agent)
     elif settings.agent_episodes and first.fold.held_out:
-        own = SiteModel(first.decoder, card, first.locator)
+        own = SiteModel(first.decoder, card, first.locator, first.closeup)
         episodes, seed = settings.agent_episodes, settings.seed
-        agent, spec = AgentTrainer(ground.corpus, first.fold, own, episodes, seed, progress).train(
-            checkpoints
-        )
+        trainer = AgentTrainer(ground.corpus, first.fold, own, episodes, seed, progress)
+        agent, spec = trainer.train(checkpoints)
         card = replace(card, agent=spec)
-    model, results = assembler.finished(SiteModel(joined_decoder(fits), card, locator, agent))
+    whole = SiteModel(joined_decoder(fits), card, locator, closeup, agent)
+    model, results = assembler.finished(whole)
     assert model.card is not None
     members = [
         Member(assembler.aliases[case.patient], case.split, case.grid, case.contoured)
