@@ -32,7 +32,10 @@ def slices(tmp_path_factory):
 @pytest.fixture(scope="module")
 def uninterrupted(slices, tmp_path_factory):
     out = tmp_path_factory.mktemp("whole") / "model"
-    bapmos.train(slices, out, bapmos.preset(**WITH_AGENT), device="cpu")
+    # The shared cache may hold one of these slices as Slicer's own torch rounded it.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BAPMOS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        bapmos.train(slices, out, bapmos.preset(**WITH_AGENT), device="cpu")
     return out
 
 

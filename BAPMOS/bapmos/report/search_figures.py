@@ -19,14 +19,19 @@ def history_chart(search: SearchRecord, unit: str) -> bytes:
             numbers, values = [t.number for t in own], np.array([t.value for t in own])
             history.plot(numbers, values, marker, markersize=4, label=state if own else None)
             if state == "complete":
-                best = np.minimum.accumulate(values)
-                history.step(numbers, best, where="post", color=COLOURS[-1], label="best so far")
+                best = np.minimum.accumulate([*values, values[-1]])
+                steps = [*numbers, search.trials[-1].number]
+                history.step(steps, best, where="post", color=COLOURS[-1], label="best so far")
         history.set(title=f"Validation MSD ({unit})", xlabel="Trial")
         history.xaxis.set_major_locator(MaxNLocator(integer=True))
         history.legend()
         ranked = sorted(search.importances, key=search.importances.__getitem__)
         importance.barh(ranked, [search.importances[name] for name in ranked])
-        importance.set(title="Importance (PED-ANOVA)" if ranked else "Too few trials to rank")
+        importance.set(
+            title="Importance for a trial's rank (PED-ANOVA)"
+            if ranked
+            else "Too few trials to rank"
+        )
         importance.set_xlim(0, 1)
     return drawn.png
 

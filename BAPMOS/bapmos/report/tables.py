@@ -27,7 +27,7 @@ def data_table(report: Report) -> Table:
 
 def grids_text(report: Report) -> str:
     """The commonest sizes and spacings."""
-    grids = Counter(f"{size_text(m.grid)} at {spacing_text(m.grid)}" for m in report.members)
+    grids = Counter(f"{size_text(m.grid)}, spacing {spacing_text(m.grid)}" for m in report.members)
     listed = "; ".join(f"{text} ({count})" for text, count in grids.most_common(_COMMONEST))
     return listed + (f"; and {len(grids) - _COMMONEST} more" if len(grids) > _COMMONEST else "")
 

@@ -30,7 +30,7 @@ from bapmos.training.settings import Settings
 
 MODEL, REPORT = "model", "report.html"
 _MARK, _CHECKPOINTS = ".bapmos-search", "checkpoints"
-_FRESH_SEEDS = 3
+_FRESH_SEEDS, _FEWEST_TO_RANK = 3, 5
 _MOST_TRIALS = 1000
 _PAPER_TRIALS, _PAPER_STARTUP, _PAPER_EPOCHS, _PAPER_PATIENCE = 100, 20, 100, 15
 _DEFAULT_TRIALS = 20
@@ -140,11 +140,19 @@ def _checkpoints(out: Path, ground: Ground, *choices: object) -> Checkpoints:
 
 
 def _importances(study: optuna.Study) -> dict[str, float]:
-    if len(study.get_trials(False, [optuna.trial.TrialState.COMPLETE])) < 5:
+    """By the trials' ranks, since most are pruned and have no objective to compare."""
+    states = optuna.trial.TrialState
+    trials = study.get_trials(False, [states.COMPLETE, states.PRUNED])
+    if len(trials) < _FEWEST_TO_RANK:
         return {}
+    ranked = optuna.create_study()
+    order = sorted(trials, key=lambda t: (t.state != states.COMPLETE, t.value is None, t.value))
+    for rank, trial in enumerate(order):
+        values, ranges = trial.params, trial.distributions
+        ranked.add_trial(optuna.trial.create_trial(value=rank, params=values, distributions=ranges))
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        found = optuna.importance.get_param_importances(study, evaluator=evaluator)
+        found = optuna.importance.get_param_importances(ranked, evaluator=evaluator)
     return {name: float(share) for name, share in found.items()}
 
 
