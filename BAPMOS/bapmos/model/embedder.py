@@ -18,7 +18,7 @@ from bapmos.progress import Pause, carry_on
 
 # Raise this whenever the encoder's arithmetic changes, so that old embeddings are not reused.
 _ENCODER_VERSION = 1
-_MEMORY_BYTES = 2**29
+_MEMORY_BYTES = 2**28
 _GPU_BATCH_PIXELS = 2**21
 
 
