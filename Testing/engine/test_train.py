@@ -131,7 +131,7 @@ def test_a_killed_command_resumes(slices, tmp_path):
     command += ["--config", tmp_path / "brief.toml", "--policy", "2:3:5"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*command, "--events"], **pipes) as child:
-        next(line for line in child.stdout if "fold 2" in json.loads(line).get("stage", ""))
+        next(line for line in child.stdout if b"decoder, fold 2" in line)
         child.kill()
     assert not (tmp_path / "model").exists()
     with subprocess.Popen([*command, "--events", "--resume"], **pipes) as child:
