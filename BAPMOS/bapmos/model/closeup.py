@@ -12,6 +12,7 @@ from bapmos.model.frame import Frame
 from bapmos.model.unet import STRIDE
 
 CLOSEUP = LocatorSpec(volumetric=False, side=64, widths=(24, 40, 64, 80))
+CELLS = 2 * CLOSEUP.side // STRIDE
 _MARGIN = 0.3
 
 
@@ -32,11 +33,10 @@ def cut_out(plane: np.ndarray, frame: Frame, view: Rect) -> np.ndarray:
 
 def cut_embedding(embedding: Tensor, frame: Frame, view: Rect) -> Tensor:
     """The `view` of an embedding [n, n, 256], on the cells at which a locator reads it."""
-    side = 2 * CLOSEUP.side // STRIDE
     height, width = view.size / frame.square.size
     row, column = 2 * view.centre / frame.square.size - 1
     matrix = torch.tensor([[[width, 0, column], [0, height, row]]]).to(embedding)
-    grid = F.affine_grid(matrix, [1, 1, side, side], align_corners=False)
+    grid = F.affine_grid(matrix, [1, 1, CELLS, CELLS], align_corners=False)
     channels = embedding.permute(2, 0, 1)[None]
     cells = F.grid_sample(channels, grid, padding_mode="border", align_corners=False)
     return cells[0].permute(1, 2, 0)

@@ -75,7 +75,7 @@ def search(
         raise BapmosError("A search needs patients to hold out, and there is one. Add patients.")
     budget = trials or (_MOST_TRIALS if minutes else _PAPER_TRIALS if paper else _DEFAULT_TRIALS)
     startup = _PAPER_STARTUP if paper else max(5, (trials or _DEFAULT_TRIALS) // 5)
-    plan = _plan(ground, strategy)
+    plan = make_plan(ground, strategy)
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARK).touch()
     with open_storage(out, address) as kept:
@@ -121,7 +121,7 @@ def _check_model(out: Path, ground: Ground) -> None:
             raise BapmosError(f"{out} holds the model of another search. Choose another name.")
 
 
-def _plan(ground: Ground, strategy: str) -> Plan:
+def make_plan(ground: Ground, strategy: str) -> Plan:
     """Trials are shorter than the winner's training, unless the user set their length."""
     settings = ground.settings
     if settings.preset == "paper":
