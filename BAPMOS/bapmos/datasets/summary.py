@@ -15,6 +15,7 @@ from bapmos.files.contents import contents
 from bapmos.files.images import is_one_image
 from bapmos.files.summary import FileSummary, grid_json, size_text, spacing_text, summarise
 from bapmos.progress import Reporter, ignore
+from bapmos.text_table import table
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,9 @@ class DatasetSummary:
         ]
         renamed = [entry for entry in self.dataset.names if entry.organ != entry.name]
         sections = [
-            _columns([("Case", "Patient", "Split", "Size", "Spacing", "Organs"), *rows])
-            * bool(rows),
+            table([("Case", "Patient", "Split", "Size", "Spacing", "Organs"), *rows]) * bool(rows),
             names_text(renamed) * bool(renamed),
-            "\n".join([_columns(totals), *(f"- {problem}" for problem in problems)]),
+            "\n".join([table(totals), *(f"- {problem}" for problem in problems)]),
         ]
         return "\n\n".join(section for section in sections if section)
 
@@ -101,12 +101,7 @@ def names_text(names: Sequence[SiteName]) -> str:
         (e.name, e.organ or "(not used)", str(e.cases), "saved" if e.saved else "proposed")
         for e in names
     ]
-    return _columns([("Name", "Organ", "Cases", ""), *rows])
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return table([("Name", "Organ", "Cases", ""), *rows])
 
 
 def _list(names: Sequence[str]) -> str:

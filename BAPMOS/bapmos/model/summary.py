@@ -1,10 +1,11 @@
 """A site model in a few lines of text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from bapmos.model.card import AgentSpec, ModelCard, Rule
 from bapmos.prompts.arms import Arm
+from bapmos.text_table import table
 
 PROMPTS = {"exact": "exact boxes", "imprecise": "imprecise boxes", "none": "no prompt"}
 
@@ -60,9 +61,3 @@ def score_table(scores: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
 def number(value: float | None, digits: int, unit: str = "") -> str:
     """A figure that may be missing."""
     return "-" if value is None else f"{value:.{digits}f}{unit}"
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """Rows in aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

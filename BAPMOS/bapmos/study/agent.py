@@ -23,13 +23,13 @@ from bapmos.model.decoder import Decoder
 from bapmos.model.device import choose_device
 from bapmos.model.embedder import Embedder
 from bapmos.model.frame import check_input_size
-from bapmos.model.summary import table
 from bapmos.organs import Organ
 from bapmos.pictures.charts import chart
 from bapmos.progress import Reporter, counted, ignore
 from bapmos.segmenting.segmenter import STOCK_INPUT_SIZE
 from bapmos.study.common import Findings, split_three_ways
 from bapmos.study.whole_image import EXTRAS, Clicks, Rewarded, Sight, cell_means, fit_reader
+from bapmos.text_table import table
 from bapmos.training.corpus import encode_corpus, read_corpus
 from bapmos.training.examples import Example
 from bapmos.training.loop import seeded, step_rng

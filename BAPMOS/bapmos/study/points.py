@@ -12,7 +12,6 @@ from bapmos.errors import BapmosError
 from bapmos.geometry.masks import largest
 from bapmos.metrics.intervals import estimate
 from bapmos.metrics.surface import compare
-from bapmos.model.summary import table
 from bapmos.organs import Organ, find
 from bapmos.pictures.charts import chart
 from bapmos.progress import Reporter, counted, ignore
@@ -20,6 +19,7 @@ from bapmos.prompts.drawn import Point
 from bapmos.segmenting.segmenter import Segmenter
 from bapmos.study.common import Findings
 from bapmos.study.readers import COUNTS, REGIONS, draw_points, regions
+from bapmos.text_table import table
 from bapmos.training.comparing import held_out_cases
 from bapmos.training.loop import step_rng
 from bapmos.training.scoring import canonical_case
