@@ -137,6 +137,16 @@ def test_a_plus_sequence_is_a_stack_of_frames(tmp_path, kind, frames):
     assert read_image(path, (0.3, 0.3, 2)).grid.is_volume
 
 
+def test_colour_frames_that_an_older_itk_gives_up_on_are_not_called_damaged(tmp_path, monkeypatch):
+    def give_up(_reader):  # in the words of SimpleITK 2.5.0
+        raise RuntimeError("nrrd has 2 dependent axis (not 1); not currently handled")
+
+    monkeypatch.setattr(sitk.ImageFileReader, "ReadImageInformation", give_up)
+    (tmp_path / "sweep.igs.nrrd").write_text("NRRD0004")
+    with pytest.raises(BapmosError, match=r"colour frames.*\.igs\.mha"):
+        read_image(tmp_path / "sweep.igs.nrrd")
+
+
 def test_pixels_that_are_not_numbers_become_the_darkest(tmp_path):
     array = np.array([[np.nan, 2], [np.inf, 3]], np.float32)
     assert read_image(foreign(tmp_path / "a.nrrd", array)).pixels.tolist() == [[[2, 2], [2, 3]]]
@@ -177,6 +187,21 @@ def test_a_header_without_its_data_file_says_so(tmp_path, capfd):
         with pytest.raises(BapmosError, match="data file"):
             read_image(path)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_metaimage_must_name_a_file_for_every_slice(tmp_path):
+    def read(data_file):
+        header = "ObjectType = Image\nNDims = 3\nDimSize = 5 4 3\nElementType = MET_UCHAR\n"
+        (tmp_path / "a.mha").write_text(f"{header}ElementDataFile = {data_file}\n")
+        return read_image(tmp_path / "a.mha").pixels[:, 0, 0].tolist()
+
+    for number in (1, 2, 3):
+        (tmp_path / f"s{number}.raw").write_bytes(bytes([number] * 20))
+    for whole in ("s%d.raw", "s%d.raw 1 3 1", "LIST 2D\ns1.raw\ns2.raw\ns3.raw"):
+        assert read(whole) == [1, 2, 3]
+    for junk in ("", "junk", "%s%s%s", "s%d.raw 1 3 0", "s%d.raw 1 2 1", "LIST\ns1.raw"):
+        with pytest.raises(BapmosError, match="damaged"):
+            read(junk)
 
 
 def test_a_compressed_nifti_is_not_confused_with_its_uncompressed_namesake(tmp_path):

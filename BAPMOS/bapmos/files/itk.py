@@ -17,7 +17,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from bapmos.errors import BapmosError
-from bapmos.files import nifti
+from bapmos.files import metaimage, nifti
 from bapmos.files.endings import damaged, ending
 from bapmos.files.limits import check_size
 from bapmos.files.raster import NOTE_PREFIX, Raster
@@ -52,6 +52,8 @@ def read_itk(path: Path) -> Raster:
             header = {key: reader.GetMetaData(key) for key in keys}
             if kind == "NIfTI":
                 header |= nifti.read_notes(path, header)
+            elif kind == "MetaImage":
+                metaimage.check_data_files(path, reader.GetSize())
             values = sitk.GetArrayFromImage(reader.Execute())
             printed.seek(0)
             if b"Uncompress failed" in printed.read():  # MetaIO goes on with what it has.
@@ -175,6 +177,11 @@ def _nrrd_fields(path: Path) -> dict[str, list[str]]:
 def _unreadable(path: Path, kind: str, error: Exception) -> BapmosError:
     if "orthonormal" in str(error):
         return BapmosError(f"{path} has a sheared grid. Resample it onto perpendicular axes.")
+    if "dependent axis" in str(error):
+        return BapmosError(
+            f"{path} is a sequence of colour frames, which SimpleITK {sitk.__version__} cannot "
+            "read from NRRD. Save it in grey or as .igs.mha, or update SimpleITK."
+        )
     if ending(path) in (".mhd", ".nhdr"):
         return BapmosError(
             f"{path} is damaged, or the data file that it names is missing or truncated. "
