@@ -21,7 +21,9 @@ from bapmos.geometry.field import Rect
 from bapmos.model.card import Rule
 from bapmos.model.decoder import Decoder
 from bapmos.model.frame import Frame
+from bapmos.model.locator import Locator
 from bapmos.study.whole_image import EXTRAS, Clicks, Sight
+from bapmos.training.agent_rules import choose_rules
 from bapmos.training.loop import seeded
 
 BLANK = np.zeros((SIDE, SIDE), np.float32)
@@ -152,6 +154,27 @@ def test_the_models_own_rules_were_the_best_in_validation(site_model):
     assert alone[agent.alone.selector][1] == min(after for _, after in alone.values())
     assert all(after <= before for before, after in alone.values())
     assert not agent.automatic  # one patient proves nothing
+
+
+def test_an_agent_that_no_held_out_contour_has_tried_gets_no_rules(segmenter):
+    assert choose_rules(segmenter.model, lambda _stage: iter(())) is None
+
+
+def test_a_close_up_has_no_say_on_an_organ_that_its_patients_lacked(dented):
+    session, k, prostate, _ = dented
+    top, left, bottom, right = map(int, Rect.around(prostate).edges)
+    box, model = Box("Prostate", (left, top, k), (right, bottom, k)), session.scan.model
+
+    def answers(closeup):
+        own = type(session)(session.image, replace(model, closeup=closeup), session.scan._embedder)
+        return own.segment_slices([box])[0].mask, own.next_click("Prostate", k, [box])
+
+    spec = replace(model.closeup.spec, unlearned=((0, session.scan.number("Prostate")),))
+    ignorant = Locator(spec, model.closeup.members)
+    (mask, click), (plain_mask, plain_click) = answers(ignorant), answers(None)
+    assert np.array_equal(mask, plain_mask)
+    assert click == plain_click
+    assert ignorant.knows(session.scan.number("Rectum"))
 
 
 def test_stock_sam_proposes_clicks_but_makes_none(stock_segmenter, unseen):

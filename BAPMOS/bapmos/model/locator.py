@@ -51,6 +51,10 @@ class Locator(nn.Module):
         shape = organ_count, spec.widths, spec.volumetric
         return cls(spec, [UNet(*shape) for _ in range(spec.networks)])
 
+    def knows(self, organ: int) -> bool:
+        """Whether any of the networks learned the numbered organ. If not, it is nowhere."""
+        return sum(unseen == organ for _, unseen in self.spec.unlearned) < len(self.members)
+
     @torch.inference_mode()
     def locate(self, slices: np.ndarray, embedding: Tensor | None = None) -> Located:
         """From 8-bit `slices` [depth, side, side]; a 2D locator also takes SAM's `embedding`."""

@@ -147,13 +147,13 @@ class Scan:
         ]
 
     def closeup(self, organ: str, index: int, view: Rect) -> Field | None:
-        """The close-up locator's logits over `view`, if the model has one for the organ."""
-        if self.model.closeup is None or organ not in self._numbers:
+        """The close-up locator's logits over `view`, if the model has one that knows the organ."""
+        closeup, number = self.model.closeup, self.number(organ)
+        if closeup is None or number is None or not closeup.knows(number):
             return None
         pixels = cut_out(self.canvas(index), self.frame, view)
         embedding = cut_embedding(self.embed([index])[0], self.frame, view)
-        located = self.model.closeup.locate(pixels[None], embedding)
-        return Field(located.logits[self._numbers[organ], 0], view)
+        return Field(closeup.locate(pixels[None], embedding).logits[number, 0], view)
 
     def _part(self, index: int) -> int | None:
         """What the locator looks at in one go: the whole volume (None), or one slice."""

@@ -46,8 +46,8 @@ class AgentTrainer:
     seed: int
     report: Reporter
 
-    def train(self, checkpoints: Checkpoints) -> tuple[QNetwork, AgentSpec]:
-        """The agent's network, and how it is to work."""
+    def train(self, checkpoints: Checkpoints) -> tuple[QNetwork, AgentSpec] | None:
+        """The agent's network and how it is to work, or None if nothing could validate it."""
         fold, target = self.fold, self.corpus.embedder.device.torch_device
         with seeded(self.seed):
             agent = QNetwork(SITE_EXTRAS).to(target)
@@ -62,7 +62,8 @@ class AgentTrainer:
                 if (start := Start.of(scan, request, truth)).mask.any():
                     yield patient, start
 
-        return agent, choose_rules(model, starts)
+        chosen = choose_rules(model, starts)
+        return (agent, chosen) if chosen else None
 
     @property
     def _tried(self) -> int:
@@ -73,6 +74,8 @@ class AgentTrainer:
         asked = self._asked(self.model, self.fold.watch, self._tried, "Weighing the close-up")
         for _, scan, request, truth in asked:
             view, found = opinions(scan, request, *scan.logits([request])[0])
+            if "closeup" not in found:
+                continue
             evidence = np.stack([found[name][::3, ::3].ravel() for name in _PRIOR], 1)
             known = sampled(truth, view)[::3, ::3].ravel()
             samples[request.kind].append(Sample(request.organ, request.kind, evidence, known))

@@ -26,8 +26,11 @@ _COMPARED_CLICKS = 5
 _DICE_FORGONE, _GAIN_FORGONE = 0.008, 0.05
 
 
-def choose_rules(model: SiteModel, starts: Starts) -> AgentSpec:
-    """The model's agent with the selectors that did best, their thresholds, and their scores."""
+def choose_rules(model: SiteModel, starts: Starts) -> AgentSpec | None:
+    """The model's agent with the selectors that did best, their thresholds, and their scores.
+
+    None if there is no held-out contour to try them on.
+    """
     assert model.card is not None
     assert model.card.agent is not None
     alone: dict[str, list[Course]] = defaultdict(list)
@@ -44,7 +47,7 @@ def choose_rules(model: SiteModel, starts: Starts) -> AgentSpec:
             selector = selector_of(model, name)
             assisted[name].append(play(start, selector, True, _COMPARED_CLICKS, step_rng(n)))
     if not patients:
-        return model.card.agent
+        return None
     limits = {name: _alone_threshold(courses) for name, courses in alone.items()}
     own = min(_ALONE, key=lambda name: stopped(alone[name], limits[name])[1])
     # Random places are a yardstick: their values could never say when to stop.

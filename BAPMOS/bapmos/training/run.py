@@ -25,6 +25,7 @@ from bapmos.training.ground import Ground
 from bapmos.training.settings import Settings
 
 _STILL_WARMING = "The run ended during the bandit's warm-up. Train longer, or with shorter blocks."
+_UNTRIED = "The model has no click agent: it drew no contour on a held-out patient to try one on."
 
 
 def train(
@@ -82,6 +83,7 @@ def build(
     )
     if settings.realistic:
         card = assembler.blended(card)
+    notes = [] if all(fit.record["left_warm_up"] for fit in fits) else [_STILL_WARMING]
     agent = None
     if lender and lender.card:
         agent, card = lender.agent, replace(card, agent=lender.card.agent)
@@ -89,8 +91,10 @@ def build(
         own = SiteModel(first.decoder, card, first.locator, first.closeup)
         episodes, seed = settings.agent_episodes, settings.seed
         trainer = AgentTrainer(ground.corpus, first.fold, own, episodes, seed, progress)
-        agent, spec = trainer.train(checkpoints)
-        card = replace(card, agent=spec)
+        if trained := trainer.train(checkpoints):
+            agent, card = trained[0], replace(card, agent=trained[1])
+        else:
+            notes.append(_UNTRIED)
     whole = SiteModel(joined_decoder(fits), card, locator, closeup, agent)
     model, results = assembler.finished(whole)
     assert model.card is not None
@@ -98,7 +102,6 @@ def build(
         Member(assembler.aliases[case.patient], case.split, case.grid, case.contoured)
         for case in ground.data.cases
     ]
-    notes = [] if all(fit.record["left_warm_up"] for fit in fits) else [_STILL_WARMING]
     return model, Report(model.card, members, results, ground.left_out, notes=notes)
 
 
