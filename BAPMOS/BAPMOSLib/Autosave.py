@@ -19,6 +19,7 @@ from bapmos.worker.wire import Codec
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import CaseState
 from BAPMOSLib.Record import STATE_TYPES
+from BAPMOSLib.Segments import Segment
 from BAPMOSLib.Translation import tr as _
 from BAPMOSLib.Volumes import asStored
 
@@ -34,9 +35,10 @@ class Snapshot:
     state: CaseState
     ijk_to_world: np.ndarray
     model: Path | None
+    reference: tuple[Segment, ...] = ()
 
 
-_CODEC = Codec([*STATE_TYPES, Snapshot])
+_CODEC = Codec([*STATE_TYPES, Segment, Snapshot])
 
 
 @dataclass
@@ -44,7 +46,7 @@ class _Copy:
     """`held` is what `folder` holds, if it exists; () if that is not known."""
 
     folder: Path
-    held: tuple[CaseState, Image] | tuple[()] | None = None
+    held: tuple[CaseState, Image, tuple[Segment, ...]] | tuple[()] | None = None
     at: float = -INTERVAL_SECONDS
 
 
@@ -69,14 +71,19 @@ class Autosave:
         if case.saved or not any(organ.mask.count or organ.boxes for organ in case.state.organs):
             self._clear(copy)
             return
-        if now - copy.at < INTERVAL_SECONDS or copy.held == (case.state, case.image):
+        if now - copy.at < INTERVAL_SECONDS:
+            return
+        reference = case.referenceSegments()
+        if copy.held == (case.state, case.image, reference):
             return
         image = asStored(case.volume, case.image, case.digest)
-        snapshot = Snapshot(case.volume.GetName(), case.state, case.ijkToWorld, case.model)
+        snapshot = Snapshot(
+            case.volume.GetName(), case.state, case.ijkToWorld, case.model, reference
+        )
         if not copy.held or copy.held[1] is not case.image:
             self._submit(self._write, copy.folder / _IMAGE, image)
         self._submit(self._write, copy.folder / _WORK, snapshot)
-        copy.held, copy.at = (case.state, case.image), now
+        copy.held, copy.at = (case.state, case.image, reference), now
 
     def adopt(self, case: Case, folder: Path) -> None:
         """Go on keeping a recovered case where it was found."""

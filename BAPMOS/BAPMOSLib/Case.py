@@ -56,6 +56,7 @@ class Case:
         """What was last saved in a scene bundle."""
         self.onChanged: Callable[[], None] = lambda: None
         self.changedAt = time.monotonic()
+        self._referenceReader: tuple[tuple, Segments] | None = None
         self.node = findCaseNode(volume, self.digest) or self._addNode()
         self._start()
         self.history = History(self._recorded())
@@ -95,6 +96,18 @@ class Case:
     @reference.setter
     def reference(self, node: Node) -> None:
         self.node.SetNodeReferenceID(_REFERENCE, node.GetID() if node else None)
+
+    def referenceSegments(self) -> tuple[Segment, ...]:
+        """The reference's contours on this case's voxels. Takes no time if none has changed."""
+        if not (node := self.reference):
+            self._referenceReader = None
+            return ()
+        transform = node.GetParentTransformNode()
+        placed = node, self.grid, transform.GetTransformToWorldMTime() if transform else 0
+        if not self._referenceReader or self._referenceReader[0] != placed:
+            reader = Segments(node, self.volume, self.grid.shape, self.empty.axis_ijk)
+            self._referenceReader = placed, reader
+        return tuple(segment for segment in self._referenceReader[1].read() if segment.mask.count)
 
     def isVisible(self, organ: OrganState) -> bool:
         display = self.node.GetDisplayNode()

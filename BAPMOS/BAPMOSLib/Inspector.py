@@ -18,7 +18,6 @@ from bapmos.worker.messages import (
 from BAPMOSLib.Case import Case
 from BAPMOSLib.CaseState import OrganState
 from BAPMOSLib.Organs import sameOrgan
-from BAPMOSLib.Segments import Segments
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,6 @@ class Inspector:
         self.showErrors = True
         self._findings: dict[str, Finding] = {}
         self._asked: tuple[Ticket, str, tuple] | None = None
-        self._reader: tuple[tuple, Segments] | None = None
         self._reference: Contours | None = None
         self._visited: set[Place] = set()
 
@@ -110,16 +108,9 @@ class Inspector:
         return MeasureError(name, organ.mask, Contours(organs, masks, self._case.grid))
 
     def _readReference(self) -> None:
-        case, node, before = self._case, self._case.reference, self._reference
-        if not node:
-            self._reader = self._reference = None
-        else:
-            transform = node.GetParentTransformNode()
-            placed = node, case.grid, transform.GetTransformToWorldMTime() if transform else 0
-            if not self._reader or self._reader[0] != placed:
-                reader = Segments(node, case.volume, case.grid.shape, case.empty.axis_ijk)
-                self._reader = placed, reader
-            segments = [segment for segment in self._reader[1].read() if segment.mask.count]
+        case, before = self._case, self._reference
+        segments, self._reference = case.referenceSegments(), None
+        if case.reference:
             organs, masks = [], {}
             for organ in case.state.organs:
                 exact = [s for s in segments if s.name.casefold() == organ.name.casefold()]

@@ -1,7 +1,7 @@
 """The module's logic: which cases are in the scene, which is on screen, and with what model."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +109,8 @@ class Workspace:
         putAt(volume, snapshot.ijk_to_world)
         case = self._caseOf(volume)
         case.change(lambda _state: snapshot.state, amend=True)
+        if snapshot.reference:
+            case.reference = _addReference(volume, snapshot.reference)
         self.autosave.adopt(case, folder)
         choose(volume, snapshot.model)
 
@@ -196,13 +198,17 @@ class Workspace:
 
 def addReference(volume: Node, contours: Contours) -> Node:
     """A hidden segmentation node: the overlay shows where the case differs from it."""
-    node = addSegmentation(volume, f"{volume.GetName()} reference")
-    node.GetDisplayNode().SetVisibility(False)
     segments = [
         Segment(f"Segment_{number}", organ.name, organ.color, contours.masks[organ.name])
         for number, organ in enumerate(contours.organs, 1)
         if organ.name in contours.masks
     ]
+    return _addReference(volume, segments)
+
+
+def _addReference(volume: Node, segments: Sequence[Segment]) -> Node:
+    node = addSegmentation(volume, f"{volume.GetName()} reference")
+    node.GetDisplayNode().SetVisibility(False)
     if segments:
-        Segments(node, volume, contours.grid.shape, segments[0].mask.axis_ijk).write(segments)
+        Segments(node, volume, segments[0].mask.shape, segments[0].mask.axis_ijk).write(segments)
     return node

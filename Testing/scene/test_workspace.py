@@ -12,9 +12,10 @@ import pytest
 import slicer
 
 from bapmos.geometry.image import Image
+from bapmos.worker.messages import Contours
 from BAPMOSLib import Models
 from BAPMOSLib.Autosave import INTERVAL_SECONDS, Autosave
-from BAPMOSLib.Workspace import Workspace
+from BAPMOSLib.Workspace import Workspace, addReference
 from support.scene import Clinic, corners_around, dice, put_under
 from support.worker import Workers
 
@@ -115,6 +116,8 @@ def test_autosave_recovers_a_crash_and_is_cleared_by_saving_or_closing(
     put_under(clinic.case.volume, np.diag([2, 2, 1, 1]))
     clinic.paint(clinic.truth["Prostate"])
     clinic.work.accept([clinic.organ().segmentId])
+    copies(later=1)
+    clinic.case.reference = addReference(clinic.case.volume, Contours.of(phantom[1]))
     (copy,) = copies(later=2)
     assert not Autosave(unsaved, print).abandoned(), "a second Slicer must leave it alone"
     assert os.name == "nt" or copy.stat().st_mode & 0o077 == 0
@@ -132,6 +135,8 @@ def test_autosave_recovers_a_crash_and_is_cleared_by_saving_or_closing(
     workspace.recover(found, clinic.select)
     assert (clinic.case.state, clinic.case.grid) == (state, grid)
     assert (clinic.mask() == clinic.truth["Prostate"]).all()
+    reference = {each.name: each.mask.dense() for each in clinic.case.referenceSegments()}
+    np.testing.assert_equal(reference, dict(clinic.truth))
     assert copies() == [unsaved / "crashed"]
     workspace.close()
     assert not copies()
