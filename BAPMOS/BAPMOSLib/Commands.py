@@ -171,8 +171,7 @@ class Commands:
         self._work.accept([organ.segmentId for organ in self._work.case.state.organs])
 
     def _export(self) -> None:
-        if self._work.filling.progress:
-            raise BapmosError(_("The volume is still being segmented. Wait, or cancel it."))
+        self._work.filling.checkFinished()
         Dialogs.export(self._panel.workspace, self._work)
 
     def _addOrgan(self) -> None:

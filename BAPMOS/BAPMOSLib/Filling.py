@@ -51,6 +51,11 @@ class Filling:
         """Whether the model finds `organ` without a prompt."""
         return organ.organ.name.casefold() in self._locatable
 
+    def checkFinished(self) -> None:
+        """Refuse to go on with contours that are half made."""
+        if self.progress:
+            raise BapmosError(_("The volume is still being segmented. Wait, or cancel it."))
+
     def segmentVolume(self) -> None:
         """Every organ that the model can find, or that has a prompt or a contour."""
         self._case.takeEdits()

@@ -145,13 +145,9 @@ class Installer:
 
 def _weightsAtHand() -> bool:
     try:
-        from huggingface_hub.constants import HF_HUB_CACHE
+        from bapmos.model.weights import weights_at_hand
 
-        from bapmos.model.weights import FILENAME, REPOSITORY, REVISION, weights_at_hand
-
-        # The hub's client is slower to import than the panel, so try its usual place first.
-        repository = Path(HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
-        return (repository / "snapshots" / REVISION / FILENAME).is_file() or weights_at_hand()
+        return weights_at_hand()
     except ModuleNotFoundError:  # finding them takes a package that is still to be installed
         return False
 

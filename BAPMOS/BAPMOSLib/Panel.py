@@ -1,7 +1,6 @@
 """Joins the widgets, the views and the parameter node to the workspace."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -237,11 +236,7 @@ class Panel(VTKObservationMixin):
         workspace, work = self.workspace, self.workspace.work
         cancellable = (work.filling.progress if work else None) or self.caseSection.demo.progress
         chore = next((Progress(doing, 0, 0) for doing in workspace.chores.values()), None)
-        if progress := cancellable or chore:
-            # An empty bar is animated, which without a graphics card takes a third of a core.
-            done = max(1, 100 * progress.done // max(1, progress.total))
-            progress = replace(progress, done=done, total=100)
-        self.progressRow.display(progress)
+        self.progressRow.display(cancellable or chore)
         self.progressRow.cancelButton.visible = cancellable is not None
         self.caseSection.showStatus()
         handsFree = work and not (self.views.tool or self.editor.active or work.advisor.proposal)

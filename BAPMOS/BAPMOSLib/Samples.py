@@ -3,7 +3,6 @@
 from pathlib import Path
 
 _NAME = "BAPMOSPhantom"
-_DEMO_SEED = 100
 _THUMBNAIL = Path(__file__).parents[1] / "Resources" / "Icons" / "BAPMOS.png"
 
 
@@ -25,12 +24,12 @@ def _load() -> None:
     # Not at the top, which would slow Slicer's start.
     import slicer
 
-    from bapmos.phantom.scan import make_phantom
+    from bapmos.phantom.scan import DEMO_SEED, make_phantom
     from bapmos.worker.messages import Contours
     from BAPMOSLib.Volumes import addVolume
     from BAPMOSLib.Workspace import addReference
 
-    image, truth = make_phantom(_DEMO_SEED)
+    image, truth = make_phantom(DEMO_SEED)
     volume = addVolume(image, _NAME)
     addReference(volume, Contours.of(truth))
     slicer.util.setSliceViewerLayers(background=volume, fit=True)

@@ -93,8 +93,7 @@ class Work:
             self.case.step(1)
 
     def accept(self, segmentIds: list[str]) -> None:
-        if self.filling.progress:
-            raise BapmosError(_("The volume is still being segmented. Wait, or cancel it."))
+        self.filling.checkFinished()
 
         def accept(state: CaseState) -> CaseState:
             if not any(o.mask.count for o in state.organs if o.segmentId in segmentIds):

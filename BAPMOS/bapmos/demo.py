@@ -17,7 +17,7 @@ from bapmos.metrics.boundary_error import measure_error
 from bapmos.metrics.evaluation import evaluate
 from bapmos.model.summary import score_table
 from bapmos.phantom.dataset import write_phantom_dataset
-from bapmos.phantom.scan import make_phantom
+from bapmos.phantom.scan import DEMO_SEED, make_phantom
 from bapmos.pictures.contours import save_picture
 from bapmos.progress import Reporter
 from bapmos.segmenting.segmenter import Segmenter
@@ -26,7 +26,6 @@ from bapmos.training.scoring import PROMPT_KINDS, segment_with
 from bapmos.training.settings import Settings
 
 PICTURE = "measured-error.png"
-_HELD_OUT_SEED = 100
 
 
 def run_demo(
@@ -53,7 +52,7 @@ def run_demo(
         train(data, model, settings, backbone=backbone, device=device, progress=progress,
               notify=notify)  # fmt: skip
         notify("Segmenting a new phantom.")
-        image, reference = make_phantom(_HELD_OUT_SEED)
+        image, reference = make_phantom(DEMO_SEED)
         session = Segmenter(model, backbone, device).open(image)
         rng = np.random.default_rng(0)
         found = {kind: segment_with(session, reference, kind, rng) for kind in PROMPT_KINDS}

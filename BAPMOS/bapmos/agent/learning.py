@@ -71,8 +71,8 @@ class Learner:
         }
         self._optimizer = makers[recipe.optimizer](network.parameters())
 
-    def play(self, episode: Episode) -> float:
-        """Play and learn, and return the episode's total reward."""
+    def play(self, episode: Episode) -> None:
+        """Play an episode, and learn from the replay."""
         visits, rewards = [], []
         for _ in range(self._recipe.clicks):
             state = episode.state()
@@ -90,7 +90,6 @@ class Learner:
             self._clicks += 1
             if len(self._replay) >= _BATCH and self._clicks % self._recipe.clicks_per_update == 0:
                 self._update()
-        return sum(rewards)
 
     @property
     def _progress(self) -> float:

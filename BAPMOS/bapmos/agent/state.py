@@ -84,18 +84,18 @@ def by_cell(values: np.ndarray) -> np.ndarray:
     return values.reshape(GRID, each, GRID, each).swapaxes(1, 2).reshape(CELLS, -1)
 
 
-def lattice(window: Rect, side: int = SIDE) -> tuple[np.ndarray, np.ndarray]:
+def lattice(window: Rect) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns at which a map samples its `window`."""
-    shares = (np.arange(side, dtype=np.float32) + 0.5) / side
+    shares = (np.arange(SIDE, dtype=np.float32) + 0.5) / SIDE
     height, width = window.size.tolist()
     return window.top + shares * height, window.left + shares * width
 
 
-def sampled(mask: np.ndarray, window: Rect, side: int = SIDE) -> np.ndarray:
+def sampled(mask: np.ndarray, window: Rect) -> np.ndarray:
     """A slice's mask on a map over `window`."""
     rows, columns = (
         places.astype(int).clip(0, count - 1)
-        for places, count in zip(lattice(window, side), mask.shape, strict=True)
+        for places, count in zip(lattice(window), mask.shape, strict=True)
     )
     return mask[rows][:, columns]
 

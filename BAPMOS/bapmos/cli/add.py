@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bapmos.cli.evaluate import spacing
+from bapmos.cli.spacing_option import add_spacing_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--organ", action="append", metavar="[NEW=]NAME", help="add only these, perhaps renamed"
     )
-    parser.add_argument(
-        "--spacing", type=spacing, metavar="X,Y,Z", help="millimetres along I, J and K"
-    )
+    add_spacing_argument(parser)
     parser.add_argument("--force", action="store_true", help="replace a case of the same name")
 
 

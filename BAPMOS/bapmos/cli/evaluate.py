@@ -5,12 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from bapmos.cli.spacing_option import add_spacing_argument
 from bapmos.errors import BapmosError
-
-
-def spacing(text: str) -> tuple[float, ...]:
-    """The numbers in "X,Y,Z". argparse puts this function's name in its message."""
-    return tuple(float(part) for part in text.split(","))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("reference", type=Path, help="the true contours; folders pair by case name")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     parser.add_argument("--by-slice", action="store_true", help="score each axial slice in 2D")
-    parser.add_argument(
-        "--spacing", type=spacing, metavar="X,Y,Z", help="millimetres along I, J and K"
-    )
+    add_spacing_argument(parser)
     parser.add_argument(
         "--image",
         type=Path,

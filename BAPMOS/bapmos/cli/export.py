@@ -4,7 +4,7 @@ import argparse
 from contextlib import ExitStack
 from pathlib import Path
 
-from bapmos.cli.evaluate import spacing
+from bapmos.cli.spacing_option import add_spacing_argument
 from bapmos.errors import BapmosError
 
 
@@ -29,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NEW=ORGAN+MM[,SIDE=MM][,avoid=ORGAN]",
         help="add a structure, as in CTV=Prostate+3,posterior=0,avoid=Bladder; may repeat",
     )
-    parser.add_argument(
-        "--spacing", type=spacing, metavar="X,Y,Z", help="millimetres along I, J and K"
-    )
+    add_spacing_argument(parser)
     parser.add_argument("--force", action="store_true", help="replace existing outputs")
 
 

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bapmos.cli.evaluate import spacing
 from bapmos.cli.reporting import Console
 from bapmos.cli.sam_options import add_sam_arguments
+from bapmos.cli.spacing_option import add_spacing_argument
 from bapmos.errors import BapmosError, explain
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar=form, help=text)  # fmt: skip
     add("--organ", action="append", metavar="ORGAN", help="contour only the organs named so")
     add("--prompted-slices-only", action="store_true", help="leave every other slice empty")
-    add("--spacing", type=spacing, metavar="X,Y,Z", help="millimetres, in place of the file's")
+    add_spacing_argument(parser)
     add("--reference", type=Path, metavar="FILE", help="contours to measure the error against")
     add("--picture", type=Path, metavar="PNG", help="draw the contours, coloured by their error")
     add("--errors", type=Path, metavar="NPZ", help="save the error along each contour")
@@ -79,8 +79,6 @@ def _segment_folder(args: argparse.Namespace) -> None:
         raise BapmosError(f"{args.out} is one file, for many images. Give --out a folder.")
     check_request(args)
     paths = find_images(args.image)
-    if not paths:
-        raise BapmosError(f"{args.image} holds no image. Give an image, or a folder of them.")
     segmenter, failures = _segmenter(args), []
     with Console() as console:
         for number, (name, path) in enumerate(paths.items(), 1):

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bapmos.cli.evaluate import spacing
+from bapmos.cli.spacing_option import add_spacing_argument
 from bapmos.errors import BapmosError
 
 
@@ -12,9 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "contours", type=Path, nargs="+", metavar="CONTOURS", help="files, or folders of them"
     )
     parser.add_argument("--out", type=Path, metavar="FILE.csv", help="default: print the table")
-    parser.add_argument(
-        "--spacing", type=spacing, metavar="X,Y,Z", help="millimetres along I, J and K"
-    )
+    add_spacing_argument(parser)
     parser.add_argument("--force", action="store_true", help="replace an existing table")
 
 

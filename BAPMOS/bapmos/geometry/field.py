@@ -26,6 +26,11 @@ class Rect:
         return cls(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
 
     @classmethod
+    def covering(cls, window: Window) -> "Rect":
+        """The outer edges of a window's pixels."""
+        return cls(window[0].start, window[1].start, window[0].stop, window[1].stop)
+
+    @classmethod
     def centred(cls, centre: np.ndarray, size: np.ndarray) -> "Rect":
         """The rectangle with that (row, column) centre and size."""
         return cls(*(centre - size / 2).tolist(), *(centre + size / 2).tolist())

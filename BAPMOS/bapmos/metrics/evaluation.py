@@ -30,6 +30,10 @@ class OrganScore:
     count: int = 1
 
 
+Scores = Mapping[str, OrganScore]
+"""One case's scores, by organ."""
+
+
 def evaluate(prediction: Segmentation, reference: Segmentation) -> dict[str, OrganScore]:
     """Each organ that `reference` contours: in 3D for a volume, else the mean over frames.
 
@@ -83,9 +87,7 @@ def average(scores: Sequence[OrganScore]) -> OrganScore:
     )
 
 
-def by_patient(
-    scored: Iterable[tuple[str, Mapping[str, OrganScore]]],
-) -> dict[str, dict[str, OrganScore]]:
+def by_patient(scored: Iterable[tuple[str, Scores]]) -> dict[str, dict[str, OrganScore]]:
     """Each organ's mean for each patient, from each case's patient and scores.
 
     Where only some cases have a known spacing, the distances are those of these cases alone.

@@ -20,6 +20,8 @@ _DEPTHS = (8, 64)
 
 Weights = Mapping[str, float]
 """Coefficients by the name of what they multiply. One that is absent is zero."""
+MeanScores = Mapping[str, Mapping[str, Mapping[str, Any]]]
+"""The fields of an `OrganScore`, by kind of prompt and then by organ."""
 
 
 @dataclass(frozen=True)
@@ -130,13 +132,20 @@ class ModelCard:
     errors: Mapping[str, ErrorModel] = field(default_factory=dict)
     phantom: bool = False
     scored_on: str = ""
-    scores: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
+    scores: MeanScores = field(default_factory=dict)
     training: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def has_locator(self) -> bool:
         """Whether the model works without prompts."""
         return self.locator is not None
+
+    @property
+    def network_files(self) -> dict[str, str]:
+        """The file of each network that the model has, by the network's name."""
+        optional = {"locator": self.locator, "closeup": self.closeup, "agent": self.agent}
+        names = ["decoder", *(name for name, spec in optional.items() if spec)]
+        return {name: f"{name}.safetensors" for name in names}
 
     def to_json(self) -> str:
         """The text of the card's file."""

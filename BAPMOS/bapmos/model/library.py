@@ -157,13 +157,7 @@ def _check_model(folder: Path, source: Path) -> None:
         card = read_card(folder)
     except BapmosError as error:
         raise BapmosError(str(error).replace(str(folder), str(source))) from error
-    networks = {
-        "decoder": True,
-        "locator": card.locator,
-        "closeup": card.closeup,
-        "agent": card.agent,
-    }
-    needed = [f"{name}.safetensors" for name, present in networks.items() if present]
+    needed = card.network_files.values()
     for name in dict.fromkeys([*needed, *(path.name for path in folder.glob("*.safetensors"))]):
         if not _holds_tensors(folder / name):
             raise BapmosError(f"{name} of {source} is missing or damaged. Copy the model again.")

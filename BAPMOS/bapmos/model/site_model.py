@@ -54,7 +54,5 @@ class SiteModel:
                 (temporary / name).write_bytes(safetensors.torch.save(tensors))
 
     def _networks(self) -> dict[str, nn.Module]:
-        networks = {
-            name: getattr(self, name) for name in ("decoder", "locator", "closeup", "agent")
-        }
-        return {f"{name}.safetensors": own for name, own in networks.items() if own is not None}
+        assert self.card is not None
+        return {file: getattr(self, name) for name, file in self.card.network_files.items()}

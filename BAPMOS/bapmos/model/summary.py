@@ -1,9 +1,6 @@
 """A site model in a few lines of text."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from bapmos.model.card import AgentSpec, ModelCard, Rule
+from bapmos.model.card import AgentSpec, MeanScores, ModelCard, Rule
 from bapmos.prompts.arms import Arm
 from bapmos.text_table import table
 
@@ -47,7 +44,7 @@ def preference_rows(card: ModelCard) -> list[list[str]]:
     return rows
 
 
-def score_table(scores: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
+def score_table(scores: MeanScores) -> str:
     """Scores by kind of prompt and by organ."""
     rows = [["Prompts", "Organ", "Dice", "MSD", "HD95", "Missed"]]
     for kind, organs in scores.items():

@@ -120,6 +120,12 @@ def _stock_file() -> Path | None:
 
 
 def _hub_file() -> Path | None:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # The hub's client is slower to import than the panel, so try its usual place first.
+    repository = Path(HF_HUB_CACHE, f"models--{REPOSITORY.replace('/', '--')}")
+    if (usual := repository / "snapshots" / REVISION / FILENAME).is_file():
+        return usual
     from huggingface_hub import try_to_load_from_cache
 
     cached = try_to_load_from_cache(REPOSITORY, FILENAME, revision=REVISION)

@@ -11,6 +11,8 @@ from bapmos.phantom.scanner import Scanner
 from bapmos.phantom.tissue import Tissue
 
 DEFAULT_SIZE_IJK = (192, 192, 24)
+DEMO_SEED = 100
+"""The patient of the demo and of Slicer's sample data, from whom the demo's model never learns."""
 FIELD_OF_VIEW_MM = (96.0, 96.0, 72.0)
 _SMALLEST_IJK = (32, 32, 1)
 

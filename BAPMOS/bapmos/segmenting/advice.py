@@ -20,8 +20,8 @@ SIMPLE_SELECTORS: dict[str, selectors.Selector] = {
     "random along the contour": selectors.along_contour,
 }
 NETWORK = "DQN"
-# Without an agent, nothing says that a click of the model's own would help.
-_UNTRAINED = {False: Rule("expected gain", np.inf), True: Rule("expected gain", 0.0)}
+# A model without an agent only proposes clicks to the user, and never says to stop.
+_UNTRAINED = Rule("expected gain", 0.0)
 # As shares of the organ's radius: how far from the contour a click may lie, and how far from an
 # earlier one it has nothing new to say.
 _FURTHEST, _SETTLED = 0.6, 0.25
@@ -109,10 +109,8 @@ def advise(
 ) -> tuple[Click, bool] | None:
     """The next click and whether it is worth making, or None if there is no place for one."""
     spec = model.card.agent if model.card else None
-    rule = (spec.assisted if assisted else spec.alone) if spec else _UNTRAINED[assisted]
-    seen, rng = (
-        prospect(belief, mask, earlier, sampling, assisted),
-        np.random.default_rng(len(earlier)),
-    )
+    rule = (spec.assisted if assisted else spec.alone) if spec else _UNTRAINED
+    seen = prospect(belief, mask, earlier, sampling, assisted)
+    rng = np.random.default_rng(len(earlier))
     choice = selectors.choose(selector_of(model, rule.selector), seen.state, rng)
     return choice and (seen.click(choice[0]), choice[1] >= rule.threshold)

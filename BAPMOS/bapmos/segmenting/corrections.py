@@ -100,8 +100,7 @@ def move_edges(
     rows, columns = centres(window)
     bounds = Rect.around(fresh)
     target = Rect(*np.where(moved, new.edges, bounds.edges).tolist())
-    extent = Rect(window[0].start, window[1].start, window[0].stop, window[1].stop)
-    shape = Field(signed_depth(fresh[window], sampling), extent)
+    shape = Field(signed_depth(fresh[window], sampling), Rect.covering(window))
     if target.size.min() > 0:
         shape = shape.moved(bounds, target)
     down = ((rows - new.centre[0]) / new.size[0] * 2)[:, None]

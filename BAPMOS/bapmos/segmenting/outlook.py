@@ -17,7 +17,7 @@ def opinions(
 
     `logits` are the model's own in `window`. Any close-up locator adds its own.
     """
-    extent = Rect(window[0].start, window[1].start, window[0].stop, window[1].stop)
+    extent = Rect.covering(window)
     view, allowed = view_around(request, window, logits), np.zeros(scan.frame.shape, bool)
     allowed[window] = True
     places, within = lattice(view), sampled(allowed, view)

@@ -213,8 +213,7 @@ class Session:
         """
         if mask.shape != self.image.grid.shape:
             raise BapmosError(f"The mask of {organ} is not the image's size. Give one that is.")
-        own = [prompt for prompt in prompts if prompt.organ.casefold() == organ.casefold()]
-        ((found, given),) = self._guidance(own, [organ]).items()
+        found, given = self._guidance_of(organ, prompts)
         grid, models = self.scan.grid, self._card.errors if self._card else {}
         models = {kind: m for kind, m in models.items() if found.name in m.organ_offsets}
         points = outline_points(mask, self.image.grid)
@@ -246,6 +245,11 @@ class Session:
             guidance[prompt.organ.casefold()].add(prompt, self.orientation)
         return dict(zip(organs, guidance.values(), strict=True))
 
+    def _guidance_of(self, organ: str, prompts: Iterable[Prompt]) -> tuple[Organ, Guidance]:
+        own = [prompt for prompt in prompts if prompt.organ.casefold() == organ.casefold()]
+        (only,) = self._guidance(own, [organ]).items()
+        return only
+
     def _contour(
         self,
         organ: Organ,
@@ -274,8 +278,7 @@ class Session:
 
     def _standing(self, organ: str, index: int, prompts: Iterable[Prompt]) -> Standing | None:
         k = self._canonical_slice(index)
-        own = [prompt for prompt in prompts if prompt.organ.casefold() == organ.casefold()]
-        ((found, given),) = self._guidance(own, [organ]).items()
+        found, given = self._guidance_of(organ, prompts)
         return standing(self.scan, found.name, k, given.slices.get(k, ()))
 
     def _point(self, now: Standing, click: Click) -> Point:

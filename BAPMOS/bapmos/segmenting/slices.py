@@ -39,19 +39,20 @@ def draw(scan: Scan, requests: Sequence[Request], pause: Pause = carry_on) -> li
     for start in range(0, len(requests), _BATCH):
         batch = requests[start : start + _BATCH]
         for request, (window, logits) in zip(batch, scan.logits(batch, pause), strict=True):
-            mask = np.zeros(scan.frame.shape, bool)
-            mask[window] = tidy(logits > 0, scan.blend(request.organ).parts)
-            if request.guided == 1 and mask[window].sum() < _LEAST_FILL * request.box.size.prod():
-                mask[window] = _ellipse(request.box, window)
-            elif (
-                scan.automatic_clicks
-                and not request.firm
-                and scan.number(request.organ) is not None
-            ):
-                better, _ = refined(scan, outlook(scan, request, window, logits), mask)
-                mask[window] = better[window]
-            masks.append(mask)
+            masks.append(mask_from(scan, request, window, logits))
     return masks
+
+
+def mask_from(scan: Scan, request: Request, window: Window, logits: np.ndarray) -> np.ndarray:
+    """What `draw` makes of one request's `logits` in `window`."""
+    mask = np.zeros(scan.frame.shape, bool)
+    mask[window] = tidy(logits > 0, scan.blend(request.organ).parts)
+    if request.guided == 1 and mask[window].sum() < _LEAST_FILL * request.box.size.prod():
+        mask[window] = _ellipse(request.box, window)
+    elif scan.automatic_clicks and not request.firm and scan.number(request.organ) is not None:
+        better, _ = refined(scan, outlook(scan, request, window, logits), mask)
+        mask[window] = better[window]
+    return mask
 
 
 def contour_slices(

@@ -7,12 +7,12 @@ from functools import cached_property
 from bapmos.datasets.dataset import Case
 from bapmos.datasets.pseudonyms import pseudonyms
 from bapmos.geometry.image import Segmentation
-from bapmos.metrics.evaluation import evaluate
+from bapmos.metrics.evaluation import Scores, evaluate
 from bapmos.model.card import ModelCard
 from bapmos.model.decoder import Decoder
 from bapmos.model.site_model import SiteModel
 from bapmos.progress import Reporter, counted
-from bapmos.report.content import CaseResult, Scores
+from bapmos.report.content import CaseResult
 from bapmos.report.glimpse import worst_glimpse
 from bapmos.segmenting.session import Session
 from bapmos.training.blending import Sample, blend_samples, fit_blend
@@ -111,7 +111,8 @@ class Assembler:
         observations: dict[str, list[Observation]] = {}
         for kind in prompt_kinds(model.card) if scored else observed:
             found = segment_with(session, reference, kind, step_rng(number))
-            scores[kind] = evaluate(found, reference)
+            if scored:
+                scores[kind] = evaluate(found, reference)
             if kind in observed:
                 observations[kind] = observe(session.scan, found, reference)
         glimpse = worst_glimpse(session.image, found, reference, scores[kind]) if scored else None

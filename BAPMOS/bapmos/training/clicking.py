@@ -18,7 +18,7 @@ from bapmos.segmenting.evidence import Request
 from bapmos.segmenting.outlook import outlook
 from bapmos.segmenting.refining import with_own_click
 from bapmos.segmenting.scan import Scan
-from bapmos.segmenting.slices import contour_slices, draw
+from bapmos.segmenting.slices import contour_slices, mask_from
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,9 @@ class Start:
     @classmethod
     def of(cls, scan: Scan, request: Request, truth: np.ndarray) -> "Start":
         """The model of `scan` must make no automatic clicks."""
-        belief = outlook(scan, request, *scan.logits([request])[0])
-        return cls(scan, request, draw(scan, [request])[0], belief, truth)
+        ((window, logits),) = scan.logits([request])
+        mask = mask_from(scan, request, window, logits)
+        return cls(scan, request, mask, outlook(scan, request, window, logits), truth)
 
 
 def requests_for(
@@ -84,9 +85,8 @@ class Clicking:
 
     def _score(self) -> tuple[float, float]:
         score = compare(self._mask, self._start.truth, self._sampling)
-        return score.dice, radius(
-            self._start.truth, self._sampling
-        ) if score.msd is None else score.msd
+        msd = radius(self._start.truth, self._sampling) if score.msd is None else score.msd
+        return score.dice, msd
 
 
 def play(

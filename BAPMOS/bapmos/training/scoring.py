@@ -1,6 +1,6 @@
 """Scores a model the way it is used, with prompts simulated from the reference."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from bapmos.datasets.dataset import Case
 from bapmos.geometry.field import Rect
 from bapmos.geometry.image import Image, Segmentation
 from bapmos.geometry.orientation import canonical_image, canonical_segmentation
-from bapmos.metrics.evaluation import OrganScore, average, by_patient
+from bapmos.metrics.evaluation import Scores, average, by_patient
 from bapmos.model.card import ModelCard
 from bapmos.organs import Organ
 from bapmos.prompts.drawn import Box
@@ -19,7 +19,6 @@ from bapmos.segmenting.session import Session
 
 PromptKind = Literal["exact", "imprecise", "none"]
 PROMPT_KINDS: tuple[PromptKind, ...] = ("exact", "imprecise", "none")
-Scores = Mapping[str, OrganScore]
 
 
 def segment_with(

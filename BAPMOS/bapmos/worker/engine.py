@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bapmos.errors import BapmosError, explain
-from bapmos.metrics.evaluation import mask_named
+from bapmos.metrics.alignment import mask_named
 from bapmos.model.card import ModelCard, read_card
 from bapmos.progress import Progress
 from bapmos.prompts.drawn import Contour
