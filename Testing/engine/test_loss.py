@@ -60,8 +60,8 @@ def test_padding_is_left_out_of_the_loss(example):
 
 
 def test_the_boundary_term_grows_to_half():
-    assert [region_weight(epoch, 5) for epoch in (0, 2, 4)] == [1, 0.75, 0.5]
-    assert region_weight(0, 1) == 1
+    assert [region_weight(epoch, 5, 0.5) for epoch in (0, 2, 4)] == [1, 0.75, 0.5]
+    assert region_weight(0, 1, 0.5) == region_weight(4, 5, 0) == 1
 
 
 def test_the_objective_weighs_folds_equally():

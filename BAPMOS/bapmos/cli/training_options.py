@@ -13,22 +13,28 @@ if TYPE_CHECKING:
     from bapmos.training.settings import Settings
 
 
-def add_training_arguments(parser: argparse.ArgumentParser) -> None:
-    """Give a command the options that choose settings, weights and a device."""
+def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give a command the options that choose a preset and change it."""
     add = parser.add_argument
     add("--preset", choices=("default", "paper"), default="default")
-    add(
-        "--policy",
-        metavar="NAME",
-        help="ucb-tuned (default), ucb1, ucb1-global, epsilon-greedy, epsilon-decay, box, point,"
-        " both, or a box:point:both ratio such as 2:3:5",
-    )
     add("--epochs", type=int, metavar="N", help="the most passes over the data")
     add("--input-size", type=int, metavar="N", help="SAM's input in pixels: 224, 448, 1024...")
     add("--seed", type=int, metavar="N")
+    add("--config", type=Path, metavar="FILE", help="a TOML file of other settings")
+
+
+def add_training_arguments(parser: argparse.ArgumentParser) -> None:
+    """Give a command the options that choose settings, weights and a device."""
+    add_recipe_arguments(parser)
+    add = parser.add_argument
+    add(
+        "--policy",
+        metavar="NAME",
+        help="ucb-tuned (default), ucb-tuned-global, ucb1, ucb1-global, epsilon-greedy,"
+        " epsilon-decay, box, point, both, or a box:point:both ratio such as 2:3:5",
+    )
     add("--no-agent", dest="agent_episodes", action="store_const", const=0,
         help="do not train the agent that places clicks")  # fmt: skip
-    add("--config", type=Path, metavar="FILE", help="a TOML file of other settings")
     add_sam_arguments(parser)
     add_events_argument(parser)
 
@@ -40,7 +46,7 @@ def chosen_settings(args: argparse.Namespace) -> "Settings":
 
     changes = read_config(args.config) if args.config else {}
     names = ("policy", "epochs", "input_size", "seed", "agent_episodes")
-    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    given = {name: value for name in names if (value := vars(args).get(name)) is not None}
     return preset(args.preset, **(changes | given))
 
 

@@ -34,7 +34,7 @@ class Encoder:
         if device.torch_device.type != "cpu":
             self._stock = copy.deepcopy(self._stock).to(device.torch_device)
         self._blocks = [_Block(block) for block in self._stock.blocks]
-        self._positions = self._positions_at(input_size)
+        self._positions = positions_at(self._stock.pos_embed, input_size)
         if device.precision == "int8":
             self._quantize()
 
@@ -50,25 +50,32 @@ class Encoder:
         return self._stock.neck(tokens.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
     def _patches(self, canvases: list[np.ndarray], size: int) -> Tensor:
-        target = self._device.torch_device
-        mean, deviation = torch.tensor([_MEAN, _DEVIATION], device=target)[..., None, None]
-        batch = torch.zeros(len(canvases), 3, size, size, device=target)
-        for padded, canvas in zip(batch, canvases, strict=True):
-            rows, columns = canvas.shape
-            padded[:, :rows, :columns] = (torch.tensor(canvas, device=target) - mean) / deviation
+        batch = normalized(canvases, size, self._device.torch_device)
         return self._stock.patch_embed(batch).contiguous()
-
-    def _positions_at(self, size: int) -> Tensor:
-        stock = self._stock.pos_embed.permute(0, 3, 1, 2)
-        resized = F.interpolate(stock, size // PATCH, mode="bicubic", antialias=True)
-        return resized.permute(0, 2, 3, 1).contiguous()
 
     @torch.inference_mode()
     def _quantize(self) -> None:
         size = _CALIBRATION_SIZE
-        tokens = self._patches([_speckle(size)], size) + self._positions_at(size)
+        tokens = self._patches([_speckle(size)], size) + positions_at(self._stock.pos_embed, size)
         for block in self._blocks:
             tokens = block.quantize(tokens)
+
+
+def normalized(canvases: list[np.ndarray], size: int, target: torch.device) -> Tensor:
+    """8-bit slices as SAM takes them: [B, 3, size, size], by ImageNet's statistics, and padded."""
+    mean, deviation = torch.tensor([_MEAN, _DEVIATION], device=target)[..., None, None]
+    batch = torch.zeros(len(canvases), 3, size, size, device=target)
+    for padded, canvas in zip(batch, canvases, strict=True):
+        rows, columns = canvas.shape
+        padded[:, :rows, :columns] = (torch.tensor(canvas, device=target) - mean) / deviation
+    return batch
+
+
+def positions_at(stock: Tensor, size: int) -> Tensor:
+    """Stock SAM's position embeddings, for an input of `size` pixels."""
+    channels = stock.permute(0, 3, 1, 2)
+    resized = F.interpolate(channels, size // PATCH, mode="bicubic", antialias=True)
+    return resized.permute(0, 2, 3, 1).contiguous()
 
 
 class _Block:

@@ -10,11 +10,11 @@ from bapmos.policy.selectors import EpsilonDecay, EpsilonGreedy, Selector, Ucb1,
 from bapmos.prompts.arms import Arm
 
 DEFAULT_POLICY = "ucb-tuned"
-_GLOBAL = "ucb1-global"
 _RULES: dict[str, type[Selector]] = {
     DEFAULT_POLICY: UcbTuned,
+    "ucb-tuned-global": UcbTuned,
     "ucb1": Ucb1,
-    _GLOBAL: Ucb1,
+    "ucb1-global": Ucb1,
     "epsilon-greedy": EpsilonGreedy,
     "epsilon-decay": EpsilonDecay,
 }
@@ -28,7 +28,7 @@ POLICY_NAMES = (*_RULES, *_SINGLE_ARMS)
 def make_policy(name: str, organ_count: int, settings: BanditSettings, seed: int) -> Policy:
     """The policy called `name`. A fixed schedule ignores `settings` and `seed`."""
     if name in _RULES:
-        return Bandit(name, organ_count, settings, seed, _RULES[name], shared=name == _GLOBAL)
+        return Bandit(name, organ_count, settings, seed, _RULES[name], name.endswith("-global"))
     return Schedule(name, organ_count, _weights(name))
 
 
@@ -36,7 +36,7 @@ def published_settings(name: str) -> BanditSettings:
     """The settings that `name` was published with. Refuses an unknown name."""
     if name not in _RULES:
         _weights(name)
-    elif name != DEFAULT_POLICY:
+    elif _RULES[name] is not UcbTuned:
         return BanditSettings(tau=20.0, block_steps=50, probe_slices=10)
     return BanditSettings()
 

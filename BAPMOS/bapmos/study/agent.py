@@ -32,7 +32,7 @@ from bapmos.study.whole_image import EXTRAS, Clicks, Rewarded, Sight, cell_means
 from bapmos.text_table import table
 from bapmos.training.corpus import encode_corpus, read_corpus
 from bapmos.training.examples import Example
-from bapmos.training.loop import seeded, step_rng
+from bapmos.training.loop import at_most, seeded, step_rng
 from bapmos.training.settings import Settings
 
 EPISODES = 600
@@ -64,7 +64,7 @@ def study_agent(
         [example for (example,) in corpus.slices if cases[example.case].split == split]
         for split in ("train", "val", "test")
     )
-    watch, test = _some(watch), _some(test)
+    watch, test = at_most(watch, _MOST_SLICES), at_most(test, _MOST_SLICES)
     truths = [sampled(example.mask(0), Rect(0, 0, *example.frame.shape)) for example in learn]
     cells = torch.stack([cell_means(corpus.embed([e])[0], e.frame) for e in learn])
     fractions = torch.tensor(np.array([by_cell(truth).mean(1) for truth in truths])).to(cells)
@@ -108,10 +108,6 @@ def study_agent(
 class _Played:
     course: Course
     seconds: float
-
-
-def _some(examples: Sequence[Example]) -> list[Example]:
-    return [examples[n] for n in sorted(step_rng(0).permutation(len(examples))[:_MOST_SLICES])]
 
 
 def _play(

@@ -11,7 +11,7 @@ from bapmos.model.closeup import CELLS, CLOSEUP, cut_embedding, cut_out, surroun
 from bapmos.training.corpus import Corpus
 from bapmos.training.locator import LocatorTrainer
 from bapmos.training.locator_views import Thumbnail
-from bapmos.training.loop import step_rng
+from bapmos.training.loop import at_most
 
 _MOST_VIEWS = 2000
 
@@ -21,14 +21,13 @@ def closeup_trainer(
 ) -> LocatorTrainer:
     """The trainer of a close-up locator on the numbered `cases`."""
     pairs = [(e, organ) for copies in corpus.of_cases(cases) for e in copies for organ in e.packed]
-    chosen = sorted(step_rng(seed).permutation(len(pairs))[:_MOST_VIEWS])
+    chosen = at_most(pairs, _MOST_VIEWS, seed)
     # One block each: small arrays that outlive the large ones between them fragment the heap.
     shape = len(chosen), 1, 1 + len(corpus.organs), CLOSEUP.side, CLOSEUP.side
     stacks, thumbnails = np.zeros(shape, np.uint8), []
     target = corpus.embedder.device.torch_device
     embeddings = torch.empty(len(chosen), 256, CELLS, CELLS, dtype=torch.half, device=target)
-    for n, planes, cells in zip(chosen, stacks, embeddings, strict=True):
-        example, organ = pairs[n]
+    for (example, organ), planes, cells in zip(chosen, stacks, embeddings, strict=True):
         mask, frame = example.mask(organ), example.frame
         view = surroundings(Rect.around(mask))
         planes[0, 0] = cut_out(example.canvas, frame, view)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from bapmos.errors import BapmosError
 from bapmos.geometry.field import Rect
@@ -20,7 +20,7 @@ from bapmos.prompts.geometry import Click, SlicePrompt, make_prompt
 from bapmos.prompts.simulated import IMPRECISION, correction, displaced, imprecise
 from bapmos.training.corpus import Corpus
 from bapmos.training.examples import Example
-from bapmos.training.loop import set_rate, step_rng
+from bapmos.training.loop import adam, set_rate, step_rng
 from bapmos.training.loss import competing, example_loss, region_weight
 from bapmos.training.settings import Settings
 from bapmos.training.validation import Validation
@@ -64,12 +64,22 @@ class DecoderTrainer:
         self.decoder.to(device.torch_device)
         self.decoder.organ_tokens.requires_grad_(settings.organ_tokens)
         self._weights = [weight for weight in self.decoder.parameters() if weight.requires_grad]
-        self._optimizer = torch.optim.Adam(
-            self._weights, settings.learning_rate, fused=torch.__version__ >= "2.4"
-        )
+        self._optimizer = adam(self._weights, settings.learning_rate)
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {}
         self._losses: list[float] = []
+
+    def also_tune(self, encoder: nn.Module, rate: float) -> None:
+        """Tune the prompts' embeddings too, and at `rate` the `encoder` behind the corpus.
+
+        All become part of the decoder, so that they are kept with its best epoch.
+        """
+        decoder = self.decoder
+        decoder.kinds, decoder.no_mask = map(nn.Parameter, (decoder.kinds, decoder.no_mask))
+        decoder.encoder = encoder
+        self._optimizer.add_param_group({"params": [decoder.kinds, decoder.no_mask]})
+        self._optimizer.add_param_group({"params": list(encoder.parameters()), "lr": rate})
+        self._weights = [weight for weight in decoder.parameters() if weight.requires_grad]
 
     @property
     def finished(self) -> bool:
@@ -130,7 +140,7 @@ class DecoderTrainer:
             truths = [coverage > 127 for e in examples for coverage, _ in e.targets.values()]
             queries = list(map(_corrected, queries, drafts, truths))
         logits = self._logits(embeddings, queries, side).split(counts)
-        weight = region_weight(epoch, self._epochs)
+        weight = region_weight(epoch, self._epochs, self._settings.boundary)
         pairs = zip(logits, examples, strict=True)
         loss = torch.stack([example_loss(z, e, self._rivals, weight) for z, e in pairs]).mean()
         if not loss.isfinite():

@@ -18,7 +18,6 @@ from bapmos.training.decoder import DecoderTrainer, epoch_steps
 from bapmos.training.folds import Fold
 from bapmos.training.ground import Ground
 from bapmos.training.settings import Settings
-from bapmos.training.validation import Validation
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,33 +36,40 @@ def fit_folds(
     ground: Ground, settings: Settings, checkpoints: Checkpoints, report: Reporter
 ) -> list[Fitted]:
     """Tune a decoder in each fold, with `settings` that may differ from the ground's."""
-    fits = []
-    for number, fold in enumerate(ground.folds):
-        trainer = decoder_trainer(ground, number, settings)
-        stage = f"Training the decoder{ground.label(number)}"
-        checkpoints.run(f"decoder-{number}", trainer, stage, report)
-        record = {
-            "steps": trainer.step,
-            "best_epoch": trainer.best["epoch"],
-            "objective": trainer.best["msd"],
-            "epochs": trainer.history,
-            "bandit": asdict(trainer.bandit),
-            "left_warm_up": not trainer.policy.warming_up,
-            "pulls": trainer.policy.pulls().tolist(),
-            "last_policy": trainer.policy.state(),
-            "policy": trainer.best["policy"],
-        }
-        trainer.decoder.load_state_dict(trainer.best["decoder"])
-        trainer.decoder.bf16 = False
-        trainer.policy.restore(trainer.best["policy"])
-        fits.append(Fitted(fold, trainer.decoder, ground.locators[number], trainer.policy, record))
-    return fits
+    return [
+        fit_fold(ground, number, decoder_trainer(ground, number, settings), checkpoints, report)
+        for number in range(len(ground.folds))
+    ]
+
+
+def fit_fold(
+    ground: Ground, number: int, trainer: DecoderTrainer, checkpoints: Checkpoints, report: Reporter
+) -> Fitted:
+    """Bring the numbered fold's `trainer` to its end, and back to its best epoch."""
+    stage = f"Training the decoder{ground.label(number)}"
+    checkpoints.run(f"decoder-{number}", trainer, stage, report)
+    decoder, policy = trainer.decoder, trainer.policy
+    record = {
+        "steps": trainer.step,
+        "best_epoch": trainer.best["epoch"],
+        "objective": trainer.best["msd"],
+        "epochs": trainer.history,
+        "bandit": asdict(trainer.bandit),
+        "left_warm_up": not policy.warming_up,
+        "pulls": policy.pulls().tolist(),
+        "last_policy": policy.state(),
+        "policy": trainer.best["policy"],
+    }
+    decoder.load_state_dict(trainer.best["decoder"])
+    decoder.bf16 = False
+    policy.restore(trainer.best["policy"])
+    return Fitted(ground.folds[number], decoder, ground.locators[number], policy, record)
 
 
 def decoder_trainer(ground: Ground, number: int, settings: Settings) -> DecoderTrainer:
     """The numbered fold's trainer, before its first step."""
     corpus, fold, settings = ground.corpus, ground.folds[number], _shared(ground, settings)
-    validation = Validation(corpus, ground.watched(fold), ground.roughs[number], settings)
+    validation = ground.validation(number, settings)
     seed = settings.seed + 1000 * number
     return DecoderTrainer(corpus, corpus.of_cases(fold.learn), validation, settings, seed)
 

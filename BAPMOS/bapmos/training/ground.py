@@ -20,9 +20,9 @@ from bapmos.training.corpus import Corpus, encode_corpus, read_corpus
 from bapmos.training.examples import Example
 from bapmos.training.folds import Fold, make_folds
 from bapmos.training.locators import joined_locator, locator_trainer, roughs_on, trained_locator
-from bapmos.training.loop import step_rng
+from bapmos.training.loop import at_most
 from bapmos.training.settings import Settings
-from bapmos.training.validation import Roughs
+from bapmos.training.validation import Roughs, Validation
 
 # More slices than this add time to every epoch, and little to the objective.
 _VALIDATION_SLICES = 120
@@ -96,8 +96,20 @@ class Ground:
             steps = -(-self.settings.locator_steps // len(self.folds))
             locator = self._locator(number, fold.learn, steps, checkpoints, report)
             self.locators.append(locator)
+        self.ask_locators()
+
+    def ask_locators(self) -> None:
+        """Have each fold's locator prompt every other slice on which the fold is validated."""
+        self.roughs = []
+        for fold, locator in zip(self.folds, self.locators, strict=True):
             used = locator if self.settings.realistic else None
-            self.roughs.append(roughs_on(self.corpus, used, self.watched(fold)) if used else {})
+            found = roughs_on(self.corpus, used, self.watched(fold)) if used else {}
+            self.roughs.append({(n, organ): rough for (n, organ), rough in found.items() if n % 2})
+
+    def validation(self, number: int, settings: Settings) -> Validation:
+        """The numbered fold's held-out slices, with the prompts that `settings` call for."""
+        roughs = self.roughs[number] if settings.realistic else {}
+        return Validation(self.corpus, self.watched(self.folds[number]), roughs, settings)
 
     def final_locator(self, checkpoints: Checkpoints, report: Reporter) -> Locator | None:
         """The only fold's locator, or the folds' beside one trained on all their patients."""
@@ -129,10 +141,7 @@ class Ground:
     def watched(self, fold: Fold) -> list[Example]:
         """The slices on which a fold is validated."""
         examples = [copies[0] for copies in self.corpus.of_cases(fold.watch)]
-        if not self.settings.thin_volumes:
-            return examples
-        kept = step_rng(0).permutation(len(examples))[:_VALIDATION_SLICES]
-        return [examples[n] for n in sorted(kept)]
+        return at_most(examples, _VALIDATION_SLICES) if self.settings.thin_volumes else examples
 
     def label(self, number: int) -> str:
         """What follows a stage's name for the numbered fold, or for one past the last."""

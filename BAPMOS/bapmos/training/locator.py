@@ -14,7 +14,7 @@ from bapmos.model.locator import standardized
 from bapmos.model.unet import UNet
 from bapmos.organs import Organ, nested
 from bapmos.training.locator_views import Thumbnail, Views, draw_views
-from bapmos.training.loop import seeded, set_rate, step_rng
+from bapmos.training.loop import adam, seeded, set_rate, step_rng
 from bapmos.training.muon import Muon
 
 _BATCH_VOLUMES, _BATCH_SLICES = 2, 8
@@ -51,7 +51,7 @@ class LocatorTrainer:
             (kernels if weight.ndim > 1 and "head" not in name else others).append(weight)
         self._optimizers = [
             Muon(kernels, _RATE, _DECAY),
-            torch.optim.Adam(others, _RATE / 2, fused=torch.__version__ >= "2.4"),
+            adam(others, _RATE / 2),
         ]
 
     @property

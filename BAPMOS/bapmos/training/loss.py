@@ -13,9 +13,9 @@ from bapmos.training.examples import Example
 _EPSILON = 1e-7
 
 
-def region_weight(epoch: int, epochs: int) -> float:
-    """The share of the loss that is not the boundary term: from 1 down to a half."""
-    return 1 - 0.5 * epoch / (epochs - 1) if epochs > 1 else 1.0
+def region_weight(epoch: int, epochs: int, boundary: float) -> float:
+    """The share of the loss that is not the boundary term, which grows from 0 to `boundary`."""
+    return 1 - boundary * epoch / (epochs - 1) if epochs > 1 else 1.0
 
 
 def competing(organs: Sequence[Organ]) -> set[int]:

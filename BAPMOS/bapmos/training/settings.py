@@ -34,7 +34,8 @@ class Settings:
     are scaled to the run, but for those in `bandit`. A step takes slices until it has about
     `batch_prompts` prompts. `realistic` prompts are imprecise and get corrections in training,
     and come partly from the locator in validation. `exclusive` makes organs that are not nested
-    compete in a softmax. No `locator_steps` means no locator, and no `agent_episodes` no agent.
+    compete in a softmax. `boundary` is the boundary term's share of the loss in the last epoch.
+    No `locator_steps` means no locator, and no `agent_episodes` no agent.
     """
 
     preset: str = "default"
@@ -47,6 +48,7 @@ class Settings:
     batch_prompts: int = 16
     learning_rate: float = 4e-4
     decay: bool = True
+    boundary: float = 0.5
     organ_tokens: bool = True
     exclusive: bool = False
     realistic: bool = True
@@ -63,6 +65,8 @@ class Settings:
             check_input_size(self.input_size)
         published_settings(self.policy)
         BanditSettings(**self.bandit)
+        if not 0 <= self.boundary < 1:
+            raise BapmosError(f"boundary cannot be {self.boundary}. Use 0 or more, and below 1.")
         values = vars(self) | vars(self.ring)
         for name, lowest in _LEAST.items():
             if values[name] is not None and not lowest <= values[name] < math.inf:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 
 from bapmos.geometry.field import Rect, centres
 from bapmos.metrics.surface import Score, compare
@@ -20,6 +21,8 @@ from bapmos.training.settings import Settings
 
 Roughs = Mapping[tuple[int, int], Rough]
 """The locator's answers, by an example's position in the list and an organ's number."""
+SliceScores = dict[tuple[int, int], Score]
+"""Scores, keyed likewise."""
 
 _SEED = 42
 _FOLDS = 5
@@ -27,17 +30,17 @@ _CHUNK = 8
 
 
 class Validation:
-    """With `roughs`, every other slice's prompts come from the locator, as suggestions do."""
+    """Where `roughs` has an answer, the prompts come from the locator, as suggestions do."""
 
     def __init__(
         self, corpus: Corpus, examples: Sequence[Example], roughs: Roughs, settings: Settings
     ) -> None:
-        self._corpus, self._examples = corpus, examples
+        self._corpus, self.examples = corpus, examples
         self._rivals = competing(corpus.organs) if settings.exclusive else set()
         self._queries: dict[tuple[int, int, Arm], Query] = {}
         for n, example in enumerate(examples):
             for organ in example.packed:
-                rough = roughs.get((n, organ)) if n % 2 else None
+                rough = roughs.get((n, organ))
                 mask = rough.mask if rough else example.mask(organ)
                 for arm in Arm:
                     rng = step_rng(_SEED, n, organ)
@@ -48,56 +51,67 @@ class Validation:
 
     def probe(self, decoder: Decoder, arms: Sequence[Arm], size: int) -> list[list[Score]]:
         """Each organ's scores under its arm, on the same `size` slices every time."""
-        order = step_rng(_SEED).permutation(len(self._examples)).tolist()
+        order = step_rng(_SEED).permutation(len(self.examples)).tolist()
         chosen = order[:size]
         for organ in range(len(arms)):
-            if not any(organ in self._examples[n].packed for n in chosen):
-                chosen += [n for n in order if organ in self._examples[n].packed][:1]
-        scores = self._scores(decoder, dict.fromkeys(chosen, arms))
+            if not any(organ in self.examples[n].packed for n in chosen):
+                chosen += [n for n in order if organ in self.examples[n].packed][:1]
+        scores = self.scores(decoder, dict.fromkeys(chosen, arms))
         return [[s for (_, o), s in scores.items() if o == organ] for organ in range(len(arms))]
 
     def objective(self, decoder: Decoder, policy: Policy) -> tuple[float, float]:
+        """The `summary` of every slice, under the arms that `policy` validates with."""
+        arms = {n: policy.validation_arms(step_rng(_SEED, n)) for n in range(len(self.examples))}
+        return self.summary(self.scores(decoder, arms))
+
+    def summary(self, scores: SliceScores) -> tuple[float, float]:
         """The primary organ's MSD, averaged in folds of slices, and every organ's mean Dice.
 
         The primary organ is the prostate. Without one, the MSD is the mean of all organs'.
         """
-        arms = {n: policy.validation_arms(step_rng(_SEED, n)) for n in range(len(self._examples))}
         distances: dict[int, list[float]] = {}
         dice: dict[int, list[float]] = {}
-        for (n, organ), score in self._scores(decoder, arms).items():
-            diagonal = np.hypot(*np.multiply(self._examples[n].frame.shape, self._sampling(n)))
+        for (n, organ), score in scores.items():
+            diagonal = np.hypot(*np.multiply(self.examples[n].frame.shape, self._sampling(n)))
             distances.setdefault(organ, []).append(diagonal if score.msd is None else score.msd)
             dice.setdefault(organ, []).append(score.dice)
         primary = [o for o in distances if self._corpus.organs[o].name.casefold() == "prostate"]
         msd = np.mean([fold_mean(distances[organ]) for organ in primary or distances])
         return float(msd), float(np.mean([np.mean(values) for values in dice.values()]))
 
-    def _scores(
-        self, decoder: Decoder, arms: Mapping[int, Sequence[Arm]]
-    ) -> dict[tuple[int, int], Score]:
-        scores, numbers = {}, list(arms)
+    @torch.no_grad()
+    def scores(self, decoder: Decoder, arms: Mapping[int, Sequence[Arm]]) -> SliceScores:
+        """The scores of the slices that `arms` numbers, under each organ's arm there."""
+        scores: SliceScores = {}
+        numbers = list(arms)
         for start in range(0, len(numbers), _CHUNK):
             chunk = numbers[start : start + _CHUNK]
-            embedded = self._corpus.embed([self._examples[n] for n in chunk])
-            pairs = [(n, organ) for n in chunk for organ in self._examples[n].packed]
+            embedded = self._corpus.embed([self.examples[n] for n in chunk])
+            pairs = [(n, organ) for n in chunk for organ in self.examples[n].packed]
             fields = decoder.predict(
                 [embedded[chunk.index(n)] for n, _ in pairs],
                 [self._queries[n, organ, arms[n][organ]] for n, organ in pairs],
             )
             by_pair = dict(zip(pairs, fields, strict=True))
             for n in chunk:
-                example = self._examples[n]
+                example = self.examples[n]
                 lattice = centres(example.frame.square.window(example.frame.shape))
                 logits = {organ: by_pair[n, organ].at(*lattice) for organ in example.packed}
-                for organ, own in logits.items():
-                    mask = own > 0
-                    for rival in self._rivals & logits.keys() if organ in self._rivals else ():
-                        mask &= own >= logits[rival]
-                    scores[n, organ] = compare(mask, example.mask(organ), self._sampling(n))
+                scores |= self.judge(n, logits)
+        return scores
+
+    def judge(self, n: int, logits: Mapping[int, np.ndarray]) -> SliceScores:
+        """The scores of the organs on the n-th slice, from logits or masks on its own pixels."""
+        example, scores = self.examples[n], {}
+        for organ in example.packed:
+            mask = logits[organ] > 0
+            for rival in self._rivals & logits.keys() if organ in self._rivals else ():
+                mask &= logits[organ] >= logits[rival]
+            scores[n, organ] = compare(mask, example.mask(organ), self._sampling(n))
         return scores
 
     def _sampling(self, n: int) -> tuple[float, float]:
-        return self._examples[n].sampling if self._corpus.unit == "mm" else (1.0, 1.0)
+        return self.examples[n].sampling if self._corpus.unit == "mm" else (1.0, 1.0)
 
 
 def fold_mean(values: Sequence[float]) -> float:

@@ -1,0 +1,131 @@
+"""From a dataset to the comparison's findings."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import Timeout
+
+from bapmos.datasets.dataset import Dataset
+from bapmos.errors import BapmosError
+from bapmos.model.backbone import open_backbone
+from bapmos.progress import Progress, Reporter
+from bapmos.study import nnunet
+from bapmos.study.compare.bench import Bench, read_tests
+from bapmos.study.compare.design import Design, Run, splits_of
+from bapmos.study.compare.notebook import Notebook, Record
+from bapmos.study.compare.resnet_unet import imagenet_weights
+from bapmos.study.compare.rows import Row
+from bapmos.training.checkpoints import Checkpoints
+from bapmos.training.ground import Ground
+from bapmos.training.settings import Settings
+
+
+class Comparison:
+    """The chosen `rows` of a `design`, kept in the folder `out`. Making one checks everything."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        out: Path,
+        design: Design,
+        rows: Sequence[Row],
+        backbone: str | Path | None = None,
+        device: str = "auto",
+        force: bool = False,
+    ) -> None:
+        # Scores without prompts need a locator under any preset, and nothing needs an agent.
+        steps = design.settings.locator_steps or Settings.locator_steps
+        settings = replace(design.settings, locator_steps=steps, agent_episodes=0)
+        self.design, self.splits = replace(design, settings=settings), splits_of(dataset)
+        self._backbone, self._device, self._force = backbone, device, force
+        self._notebook, self._runs = Notebook(out), self.design.runs(rows, len(self.splits))
+        if not self._runs:
+            needed = sorted({option for row in rows if (option := design.obstacle(row))})
+            raise BapmosError(f"No chosen row can run. Give {' or '.join(needed) or 'other rows'}.")
+        if design.nnunet_epochs:
+            _check_nnunet(design.nnunet_epochs)
+        self.ground = self._read(0, backbone)
+        self._identities = {"study": self.ground.fingerprint(read_tests(self.ground).fingerprint)}
+        if design.medsam:
+            self._identities["medsam"] = open_backbone(design.medsam).identity
+        self._notebook.check(self._identities, force)
+        self._laid: tuple[tuple[int, bool], Bench] | None = None
+
+    @property
+    def pending(self) -> list[Run]:
+        """The chosen runs that are not finished."""
+        return [run for run in self._runs if self._force or not self._notebook.read(run.name)]
+
+    def records(self, row: Row) -> list[tuple[Run, Record]]:
+        """The row's finished runs, whether or not it was chosen this time."""
+        runs = self.design.runs([row], len(self.splits))
+        return [(run, record) for run in runs if (record := self._notebook.read(run.name))]
+
+    def run(self, progress: Reporter) -> None:
+        """Finish every chosen run, leaving to other processes those that they have begun."""
+        if any(run.row.method == "unet" for run in self.pending):
+            imagenet_weights()
+        self._notebook.begin(self._identities, self._force)
+        self._force = False
+        # One split's slices are in memory at a time, and one backbone's embeddings.
+        runs = sorted(self.pending, key=lambda run: (run.split, run.row.medsam))
+        for wait in (False, True):
+            for done, run in enumerate(runs):
+                with contextlib.suppress(Timeout), self._notebook.workplace(run.name, wait) as work:
+                    if not self._notebook.read(run.name):
+                        label = f"Run {done + 1} of {len(runs)}, {run.row.name}"
+                        record = self._perform(run, work, _labelled(label, progress))
+                        self._notebook.write(run.name, record)
+
+    def _perform(self, run: Run, work: Path, report: Reporter) -> Record:
+        row, settings, bench = run.row, run.settings, self._bench(run, report)
+        checkpoints = Checkpoints(work)
+        searched: Record = {}
+        if row.method == "search":
+            with self._notebook.workplace(f"{row.name}.split-{run.split}", keep=True) as folder:
+                winner, searched = bench.search(row.name, self.design.trials, folder, report)
+            settings = replace(winner, seed=settings.seed)
+        started = time.monotonic()
+        match row.method:
+            case "stock":
+                record = bench.stock()
+            case "locator":
+                record = bench.locator()
+            case "unet":
+                record = bench.unet(settings, checkpoints, report)
+            case "nnunet":
+                record = bench.nnunet(self.design.nnunet_epochs or 0, work, report)
+            case _:
+                record = bench.tuned(row, settings, checkpoints, report)
+        organs = [organ.name for organ in bench.ground.corpus.organs]
+        return record | searched | {"organs": organs, "seconds": time.monotonic() - started}
+
+    def _bench(self, run: Run, report: Reporter) -> Bench:
+        key = run.split, run.row.medsam
+        if self._laid is None or self._laid[0] != key:
+            self._laid = None
+            ground = self._read(run.split, self.design.medsam if key[1] else self._backbone)
+            with self._notebook.workplace(f"ground-{run.split}{'-medsam' * key[1]}") as work:
+                self._laid = key, Bench.lay(ground, Checkpoints(work), report)
+        return self._laid[1]
+
+    def _read(self, split: int, backbone: str | Path | None) -> Ground:
+        return Ground.read(self.splits[split], self.design.settings, backbone, self._device)
+
+
+def _check_nnunet(epochs: int) -> None:
+    if not nnunet.installed():
+        raise BapmosError("nnU-Net is not installed. Run 'pip install nnunetv2' first.")
+    if epochs not in nnunet.EPOCHS:
+        lengths = ", ".join(map(str, nnunet.EPOCHS))
+        raise BapmosError(f"nnU-Net has no trainer for {epochs} epochs. Use one of {lengths}.")
+
+
+def _labelled(label: str, progress: Reporter) -> Reporter:
+    def report(step: Progress) -> None:
+        progress(replace(step, stage=f"{label}: {step.stage}"))
+
+    return report
