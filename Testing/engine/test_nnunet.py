@@ -13,7 +13,7 @@ from bapmos.errors import BapmosError
 from bapmos.model.frame import Frame
 from bapmos.organs import declare
 from bapmos.progress import ignore
-from bapmos.study import nnunet
+from bapmos.study.compare import nnunet
 from bapmos.training.examples import Example, pack
 
 ORGANS = declare(["Urethra", "Prostate", "Rectum"])

@@ -12,11 +12,11 @@ from bapmos.searching.run import make_plan
 from bapmos.searching.storage import open_storage
 from bapmos.searching.trials import Worker, best_of
 from bapmos.study.compare.exam import Exam
+from bapmos.study.compare.nnunet import nnunet_masks
 from bapmos.study.compare.notebook import Record
 from bapmos.study.compare.resnet_unet import UNetTrainer
 from bapmos.study.compare.rows import Row
 from bapmos.study.compare.whole_model import ENCODER_RATE, LiveCorpus, TunableEncoder
-from bapmos.study.nnunet import nnunet_masks
 from bapmos.training.checkpoints import Checkpoints
 from bapmos.training.corpus import Corpus, encode_corpus, read_corpus
 from bapmos.training.decoder import Diverged, epoch_steps

@@ -12,7 +12,7 @@ from bapmos.datasets.dataset import Dataset
 from bapmos.errors import BapmosError
 from bapmos.model.backbone import open_backbone
 from bapmos.progress import Progress, Reporter
-from bapmos.study import nnunet
+from bapmos.study.compare import nnunet
 from bapmos.study.compare.bench import Bench, read_tests
 from bapmos.study.compare.design import Design, Run, splits_of
 from bapmos.study.compare.notebook import Notebook, Record
