@@ -9,6 +9,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
+from bapmos.errors import OUT_OF_MEMORY, tells_of_no_memory
 from bapmos.progress import Progress
 from BAPMOSLib.EngineProcess import startEngine
 from BAPMOSLib.Tracebacks import withoutData
@@ -23,14 +24,13 @@ _INSTALLER = "BAPMOSLib.InstallerChild"
 class Outcome:
     """How a command ended: with the `result` of its "done" event, an `error`, or `cancelled`.
 
-    `error` is one line with the cause and the remedy; `log` is the end of its standard error.
-    Both may name patients' files: show them, and never log them.
+    `error` is one line with the cause and the remedy. It may name a patient's file: show it, and
+    never log it.
     """
 
     result: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
     cancelled: bool = False
-    log: str = ""
 
     @property
     def succeeded(self) -> bool:
@@ -130,12 +130,12 @@ class EngineCommand:
         log = self._log.decode("utf-8", "replace").strip()
         # Work that was finished before a cancel took effect is still finished.
         if self._result is not None:
-            self._finish(Outcome(result=self._result, log=log))
+            self._finish(Outcome(result=self._result))
         elif self._cancelled:
-            self._finish(Outcome(cancelled=True, log=log))
+            self._finish(Outcome(cancelled=True))
         else:
             self._logFailure(log)
-            self._finish(Outcome(error=self._error or explainDeath(log), log=log))
+            self._finish(Outcome(error=self._error or explainDeath(log)))
 
     def _logFailure(self, log: str) -> None:
         # The arguments after a command's name, and any message, may name a patient.
@@ -156,6 +156,9 @@ class EngineCommand:
 
 def explainDeath(log: str) -> str:
     """The likely cause and the remedy, for a child that ended without saying why."""
+    # Native code aborts with a line of its own, which a traceback may precede or follow.
+    if tells_of_no_memory(log):
+        return OUT_OF_MEMORY
     lastLine = log.rpartition("\n")[2]
     if lastLine.startswith(("ModuleNotFoundError", "ImportError")) or "No module named" in lastLine:
         message = _("A Python package is missing or damaged ({cause}). Install it again.")

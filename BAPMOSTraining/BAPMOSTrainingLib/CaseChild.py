@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bapmos.cli.reporting import Console, add_events_argument, emit
+from bapmos.cli import exit_status
+from bapmos.cli.reporting import Console, add_events_argument
 from bapmos.datasets.dataset import Case, Labelling, declared_organs
 from bapmos.datasets.layouts import CaseFiles
 from bapmos.datasets.names import SiteName, organs_of
-from bapmos.errors import explain
 from bapmos.files.contents import FoundImage
 from bapmos.geometry.grid import Grid
 from bapmos.worker.messages import CODEC, Contours, LoadedCase
@@ -40,16 +40,13 @@ def main() -> int:
     add_events_argument(parser)
     args = parser.parse_args()
     names = [SiteName(*pair, True, 1) for pair in zip(args.name, args.organ, strict=True)]
-    try:
+
+    def run() -> None:
         with Console(args.events) as console:
             frame = CODEC.dumps(read(args.dataset, args.image, args.labels, names))
             console.done("", case=base64.b64encode(frame).decode())
-    except Exception as error:
-        if (message := explain(error)) is None:
-            raise
-        emit("error", message=message)
-        return 2
-    return 0
+
+    return exit_status(run, args.events)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 import argparse
 import io
+import json
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
 from bapmos import __version__
 from bapmos.cli.reporting import emit
-from bapmos.errors import BapmosError, explain
+from bapmos.errors import OUT_OF_MEMORY, BapmosError, explain
 
 COMMANDS = (
     "demo",
@@ -26,6 +28,9 @@ COMMANDS = (
     "weights",
     "study",
 )
+# Ready to be written when there is no memory left to word a message with.
+_NO_MEMORY_EVENT = f"{json.dumps({'event': 'error', 'message': OUT_OF_MEMORY})}\n".encode()
+_NO_MEMORY_LINE = f"bapmos: {OUT_OF_MEMORY}\n".encode()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,18 +44,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    try:
+
+    def run() -> None:
         args = _parser().parse_args(arguments)
         args.run(args)
+
+    return exit_status(run, events="--events" in arguments)
+
+
+def exit_status(run: Callable[[], None], events: bool) -> int:
+    """Call `run`, and tell the user of a failure that they can mend. Defects are raised."""
+    try:
+        try:
+            run()
+        except Exception as error:
+            if (message := explain(error)) is None:
+                raise
+            if events:
+                emit("error", message=message)
+            print(f"bapmos: {message}", file=sys.stderr)
+            return 2
     except KeyboardInterrupt:
         print("bapmos: Interrupted.", file=sys.stderr)
         return 130
-    except Exception as error:
-        if (message := explain(error)) is None:
-            raise
-        if "--events" in arguments:
-            emit("error", message=message)
-        print(f"bapmos: {message}", file=sys.stderr)
+    except MemoryError:
+        if events:
+            os.write(1, _NO_MEMORY_EVENT)
+        os.write(2, _NO_MEMORY_LINE)
         return 2
     return 0
 
