@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import qt
 import slicer
 from qt import Qt
@@ -29,7 +30,7 @@ def ui():
 
 
 def cell(row, column):
-    inside.wait(0.05)
+    inside.wait_until(lambda: not clinic.panel()._showTimer.isActive())
     return ui().organTable.item(row, column).text()
 
 
@@ -171,11 +172,13 @@ def check_suggest_and_segment_volume_outlive_a_killed_worker():
     inside.press(Qt.Key_S)
     clinic.settle()
     assert clinic.organ().work[K + 1].suggested
+    (worker,), children = WorkerProcess._alive, psutil.Process().children(recursive=True)
+    children[-1].suspend()  # So that it cannot finish first.
     inside.press(Qt.Key_S, Qt.ShiftModifier)
-    inside.wait(0.01)
-    assert clinic.panel().progressRow.cancelButton.visible
-    (worker,) = WorkerProcess._alive
-    worker._process.kill()
+    try:
+        inside.wait_until(lambda: clinic.panel().progressRow.cancelButton.visible)
+    finally:
+        children[-1].kill()
     clinic.settle()
     assert worker not in WorkerProcess._alive
     assert dice(clinic.mask(), TRUTH["Prostate"]) > 0.7

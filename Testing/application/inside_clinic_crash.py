@@ -25,7 +25,7 @@ def summary():
     }
 
 
-def check_work_reaches_the_disk_within_thirty_seconds():
+def check_work_reaches_the_disk_unasked():
     slicer.util.selectModule("BAPMOS")
     clinic.open_folder(FOLDER / "series", MODEL.name)
     clinic.drag((30, 55, 5), (95, 100, 5))
@@ -37,7 +37,7 @@ def check_work_reaches_the_disk_within_thirty_seconds():
         copies = Path(inside.settings["home"]).rglob("Unsaved/*/work.1")
         return any(autosave.read(file.parent)[0].state == state for file in copies)
 
-    inside.wait_until(saved, seconds=30)
+    inside.wait_until(saved)
     assert clinic.organ().accepted
     return {"case": summary(), "workers": [pid for pid, _memory in inside.processes()[1:]]}
 

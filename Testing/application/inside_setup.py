@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import slicer
@@ -124,7 +125,9 @@ def check_a_download_can_be_cancelled_and_started_again():
     build_wheel(WHEELS, "later")
     widget, installer, _ = shown("later")
     other = SetupWidget(installer=installer)
-    click(widget.downloadButton)
+    os.mkfifo(HOME / "endless")  # pip waits for its settings, and so cannot finish first.
+    with mock.patch.dict(os.environ, PIP_CONFIG_FILE=str(HOME / "endless")):
+        click(widget.downloadButton)
     assert not other.downloadButton.enabled
     install(widget.progressRow.cancelButton, installer)
     assert "Cancelled" in widget.problemLabel.text
@@ -162,6 +165,7 @@ def check_events_survive_stray_output_and_any_alphabet():
 def check_a_child_that_dies_leaves_a_cause_and_a_remedy():
     for source, expected in (
         ("import psutil; psutil.Process().kill()", "memory ran out"),
+        ("os.write(2, b'what():  std::bad_alloc\\n'); 1 / 0", "Out of memory"),
         ("import absent", "No module named 'absent'"),
         ("1 / 0", "ZeroDivisionError"),
     ):

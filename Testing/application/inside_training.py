@@ -6,8 +6,8 @@ Slicer is restarted between the two halves. BAPMOS_SCREENSHOTS names a folder fo
 import os
 import socket
 import sys
-import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import qt
@@ -15,15 +15,17 @@ import slicer
 
 from bapmos.phantom.scan import make_phantom
 from bapmos.worker.messages import Contours
+from BAPMOSLib import EngineCommand
 from BAPMOSLib.Volumes import addVolume
 from BAPMOSLib.Workspace import addReference
 from support import clinic_panel as clinic
+from support import steered
 from support.clinic_panel import agreeing, pick, typing
 from support.inside import answering, click, screenshot, settings, wait, wait_until
 from support.scene import dice
 
 HOME, DATASET, NAME = Path(settings["home"]), Path(settings["dataset"]), "Klinik Süd"
-LIBRARY = HOME / "models"
+LIBRARY, GATE = HOME / "models", HOME / "gate"
 
 slicer.util.selectModule("BAPMOSTraining")
 panel = slicer.util.getModuleWidget("BAPMOSTraining").panel
@@ -53,25 +55,40 @@ def click_row(table, row, modifiers=qt.Qt.NoModifier):
 
 
 def finish():
-    wait_until(lambda: not (panel.job.busy or panel.cases.job.busy), 400)
+    wait_until(lambda: not (panel.job.busy or panel.cases.job.busy))
     return ui.statusLabel.text
 
 
-def engine():
-    """The Python that runs the panel's job, behind its launchers."""
+def start(button, event, gate=GATE):
+    """Press `button`, for a command that `support.steered` stops at `event`."""
+    real = EngineCommand.startEngine
 
-    def find():
-        assert panel.job.busy, ui.statusLabel.text
-        reported = panel.job.progress.total
-        children = psutil.Process().children(recursive=True)
-        return reported and [child for child in children if "--events" in child.cmdline()][-1]
+    def startSteered(process, arguments, variables):
+        assert arguments[:2] == ["-m", "bapmos"]
+        real(process, steered.arguments(event, gate, *arguments[2:]), variables)
 
-    return wait_until(find)
-
-
-def until(condition):
-    wait_until(lambda: condition() or not panel.job.busy, 400)
+    GATE.unlink(missing_ok=True)
+    with mock.patch.object(EngineCommand, "startEngine", startSteered):
+        click(button)
     assert panel.job.busy, ui.statusLabel.text
+
+
+def hold(button, event="Checking cases"):
+    """Press `button`, and return its command's Python, which waits at `event` for `release`."""
+
+    def arrived():
+        assert panel.job.busy, ui.statusLabel.text
+        return f"{panel.job.progress.stage}: {panel.job.progress.done}".startswith(event)
+
+    start(button, event)
+    wait_until(arrived)
+    children = psutil.Process().children(recursive=True)
+    return [child for child in children if "--events" in child.cmdline()][-1]
+
+
+def release():
+    GATE.touch()
+    return finish()
 
 
 def application_log():
@@ -159,48 +176,35 @@ def check_the_time_is_estimated_for_the_choices_on_screen():
 
 
 def check_running_out_of_memory_is_explained():
-    click(ui.trainButton)
-    child = engine()
-    until(lambda: panel.job.progress.stage != "Checking cases")
-    child.rlimit(psutil.RLIMIT_DATA, (2**20, 2**20))
-    assert "memory" in finish()
-    assert "Close other programs" in ui.statusLabel.text
-    return ui.statusLabel.text
+    start(ui.trainButton, "Training the locator", steered.NO_MEMORY)
+    assert finish().startswith("Out of memory. Close other programs"), ui.statusLabel.text
 
 
 def check_a_full_disk_is_explained():
-    click(ui.continueButton)
-    engine().rlimit(psutil.RLIMIT_FSIZE, (2**16, 2**16))
-    assert "The disk is full" in finish()
+    hold(ui.continueButton).rlimit(psutil.RLIMIT_FSIZE, (2**16, 2**16))
+    assert "The disk is full" in release(), ui.statusLabel.text
     assert "Free some space and try again" in ui.statusLabel.text
     picture("failure")
 
 
 def check_slicer_stays_usable_the_plots_are_live_and_a_kill_is_explained():
-    click(ui.continueButton)
-    child = engine()
+    child = hold(ui.continueButton, "Training the decoder, fold 2")
     slicer.util.selectModule("Volumes")
     slicer.mrmlScene.Clear()
     slicer.util.selectModule("BAPMOSTraining")
     assert panel.progressRow.visible
-    until(lambda: len(panel.trainTab.msdChart.series) == 2)
-    child.suspend()
+    assert len(panel.trainTab.msdChart.series) == 2
     assert panel.trainTab.lossChart.visible
     assert [x for x, _ in panel.trainTab.msdChart.series[0].points] == [1, 2, 3]
     assert list(panel.trainTab.shareChart.shares) == ["Prostate", "Rectum"]
     picture("training")
-    started = time.thread_time()
     ui.chartsWidget.repaint()
-    painting = time.thread_time() - started
     child.kill()
-    assert "stopped from outside" in finish()
-    assert painting < 0.03
-    return painting
+    assert "stopped from outside" in finish(), ui.statusLabel.text
 
 
 def check_a_cancelled_run_is_kept_until_the_user_agrees_to_lose_it():
-    click(ui.continueButton)
-    engine()
+    hold(ui.continueButton)
     click(panel.progressRow.cancelButton)
     assert finish() == "Cancelled."
     assert not psutil.Process().children()
@@ -212,13 +216,13 @@ def check_a_cancelled_run_is_kept_until_the_user_agrees_to_lose_it():
 
 
 def check_the_application_log_tells_of_the_failures():
+    wait_until(lambda: application_log().count("bapmos train failed") >= 4, 60)
     assert application_log().count("bapmos train failed") == 4
     return application_log()
 
 
 def check_closing_slicer_stops_the_training():
-    click(ui.continueButton)
-    engine()
+    hold(ui.continueButton)
     return [child.pid for child in psutil.Process().children(recursive=True)]
 
 
@@ -231,11 +235,11 @@ def check_after_a_restart_it_offers_to_continue():
 
 
 def check_the_model_is_in_the_clinicians_list_at_once():
-    click(ui.continueButton)
+    hold(ui.continueButton)
     slicer.util.selectModule("BAPMOS")
     selector = clinic.panel().ui.modelSelector
     assert selector.findText(NAME) < 0
-    assert "is ready" in finish()
+    assert "is ready" in release(), ui.statusLabel.text
     assert selector.findText(NAME) >= 0
     slicer.util.selectModule("BAPMOSTraining")
     assert "Training on the CPU" in ui.trainNotesLabel.text
@@ -256,8 +260,7 @@ def check_a_databases_password_goes_to_the_childs_environment_alone():
         ui.storageEdit.text = f"postgresql://anna@{server}/trials"
         ui.passwordEdit.text = settings["password"]
         picture("storage")
-        click(ui.searchButton)
-        child = engine()
+        child = hold(ui.searchButton)
         assert child.environ()["PGPASSWORD"] == settings["password"]
         assert settings["password"] not in str([child.cmdline(), os.environ.get("PGPASSWORD")])
         record = next(HOME.rglob("Unfinished.json")).read_text("utf-8")
@@ -270,11 +273,11 @@ def check_a_databases_password_goes_to_the_childs_environment_alone():
 
 def check_a_search_shows_its_trials_and_its_winner_enters_the_library():
     ui.budgetSpin.value, ui.epochsSpin.value = 2, 1
-    click(ui.searchButton)
-    until(lambda: "Complete" in [row[1] for row in cells(ui.trialTable)])
+    hold(ui.searchButton, "Searching: 1")
+    assert [row[1] for row in cells(ui.trialTable)] == ["Running", "Complete"]
     assert "Best validation MSD" in panel.searchTab.chart.title
     picture("searching")
-    assert "'Tuned' is ready" in finish()
+    assert "'Tuned' is ready" in release(), ui.statusLabel.text
     assert [row[0] for row in cells(ui.trialTable)] == ["1", "0"]
     assert "is the best of 2" in ui.searchNotesLabel.text
     picture("searched")

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 from bapmos.files.export import write_segmentation
@@ -12,7 +11,7 @@ from bapmos.files.labels import read_segmentation
 from bapmos.phantom.scan import make_phantom
 from support.contoured import dice
 from support.dicom import write_series
-from support.slicer_run import checks_in
+from support.slicer_run import checks_in, survivors
 
 CASE = Path(__file__).with_name("inside_clinic_case.py")
 CRASH = Path(__file__).with_name("inside_clinic_crash.py")
@@ -34,7 +33,7 @@ def given(run_slicer, site_model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def outcome(run_slicer, given):
-    return run_slicer(CASE, seconds=900, **given)
+    return run_slicer(CASE, **given)
 
 
 @pytest.mark.parametrize("check", checks_in(CASE))
@@ -65,6 +64,5 @@ def test_a_killed_slicer_leaves_no_worker_and_its_case_is_recovered(run_slicer, 
     recovered = run_slicer(CRASH, home=tmp_path, only=[after], **given).verify(after)
     assert recovered == left["case"]
     assert left["workers"]
-    for pid in filter(psutil.pid_exists, left["workers"]):
-        assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    assert not survivors(left["workers"])
     assert not list(tmp_path.rglob("Unsaved/*"))

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import psutil
 import pytest
 
 from bapmos.files.export import write_segmentation
@@ -12,7 +11,7 @@ from bapmos.model.weights import find_weights
 from bapmos.organs import declare
 from bapmos.phantom.scan import make_phantom
 from support.dicom import write_series
-from support.slicer_run import checks_in
+from support.slicer_run import checks_in, survivors
 
 CHECKS = Path(__file__).with_name("inside_training.py")
 NAMES = checks_in(CHECKS)
@@ -46,11 +45,11 @@ def outcomes(run_slicer, home, tmp_path_factory):
     export_cases(dataset := given / f"Fälle {SURNAME}")
     (given / "brief.toml").write_text(BRIEF)
     settings = {"dataset": dataset, "config": given / "brief.toml", "password": PASSWORD}
-    options = {"home": home, "settings": settings, "seconds": 900}
+    options = {"home": home, "settings": settings}
     before = run_slicer(CHECKS, only=NAMES[:RESTART], **options)
     closing = before.results.get("check_closing_slicer_stops_the_training", {})
-    survivors = [pid for pid in closing.get("value") or () if psutil.pid_exists(pid)]
-    return before, survivors, run_slicer(CHECKS, only=NAMES[RESTART:], **options)
+    left = survivors(closing.get("value") or ())
+    return before, left, run_slicer(CHECKS, only=NAMES[RESTART:], **options)
 
 
 @pytest.mark.parametrize("check", NAMES)
@@ -60,9 +59,9 @@ def test_training(outcomes, check):
 
 
 def test_slicer_exits_cleanly_in_mid_training_and_leaves_no_child(outcomes):
-    before, survivors, after = outcomes
+    before, left, after = outcomes
     assert (before.status, after.status) == (0, 0)
-    assert not survivors
+    assert not left
 
 
 def test_no_name_reaches_a_log_a_report_or_a_model(outcomes, home):

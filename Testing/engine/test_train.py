@@ -15,6 +15,7 @@ from bapmos.errors import BapmosError
 from bapmos.model.library import list_models
 from bapmos.training import checkpoints
 from bapmos.training.folds import make_folds
+from support import steered
 from support.slices import BRIEF, write_settings, write_slices
 
 WITH_AGENT = BRIEF | {"agent_episodes": 6}
@@ -127,14 +128,15 @@ def test_a_resumed_run_equals_an_uninterrupted_one(slices, uninterrupted, tmp_pa
 
 def test_a_killed_command_resumes(slices, tmp_path):
     write_settings(tmp_path / "brief.toml", BRIEF)
-    command = [sys.executable, "-m", "bapmos", "train", slices, "--out", tmp_path / "model"]
+    command = ["train", slices, "--out", tmp_path / "model", "--events"]
     command += ["--config", tmp_path / "brief.toml", "--policy", "2:3:5"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*command, "--events"], **pipes) as child:
+    held = steered.arguments("Training the decoder, fold 2", tmp_path / "never", *command)
+    with subprocess.Popen([sys.executable, *held], **pipes) as child:
         next(line for line in child.stdout if b"decoder, fold 2" in line)
         child.kill()
     assert not (tmp_path / "model").exists()
-    with subprocess.Popen([*command, "--events", "--resume"], **pipes) as child:
+    with subprocess.Popen([sys.executable, "-m", "bapmos", *command, "--resume"], **pipes) as child:
         events = [json.loads(line) for line in child.stdout]
     assert not any("fold 1" in event.get("stage", "") for event in events)
     assert events[-1]["event"] == "done"

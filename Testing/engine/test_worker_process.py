@@ -21,6 +21,13 @@ def noisy(path):
 chores.read_image = noisy
 __main__.main()
 """
+DIES_ONCE = """
+import pathlib, sys, psutil
+if not (mark := pathlib.Path(sys.argv[1])).exists():
+    mark.touch(), sys.stdin.buffer.read(1), psutil.Process().kill()
+from bapmos.worker import __main__
+__main__.main()
+"""
 IMAGE = Image(np.arange(24, dtype=np.uint16).reshape(2, 3, 4), Grid((4, 3, 2), (0.2, 0.2, 5.0)))
 
 
@@ -30,10 +37,9 @@ def scan(tmp_path):
     return tmp_path / "Übung 前立腺.nrrd"
 
 
-def ask(workers, client, request, meanwhile=lambda: None):
+def ask(workers, client, request):
     answers = []
     client.send(request, answers.append, answers.append)
-    meanwhile()
     workers.run_until(lambda: answers)
     return answers[0]
 
@@ -45,13 +51,13 @@ def test_stray_prints_are_harmless_and_closing_the_input_ends_it(scan):
     assert ask(workers, client, ReadCase(scan)).image.digest == IMAGE.digest
     assert "does not exist" in ask(workers, client, ReadCase(scan.with_name("gone.nrrd")))
     client.stop()
-    assert workers.children[0].process.wait(30) == 0
+    assert workers.children[0].process.wait(240) == 0
 
 
 def test_a_request_outlives_its_worker(scan):
-    workers = Workers()
+    workers = Workers(("-c", DIES_ONCE, scan.with_name("died")))
     client = Client(workers.launch)
-    loaded = ask(workers, client, ReadCase(scan), lambda: workers.children[0].process.kill())
+    loaded = ask(workers, client, ReadCase(scan))
     assert loaded.image.digest == IMAGE.digest
     assert len(workers.children) == 2
     client.stop()

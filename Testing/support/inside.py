@@ -15,6 +15,10 @@ settings = {}
 
 uncaught = []
 
+_TICK_MS = 10
+_PATIENCE_SECONDS = 600
+"""Only a hang may reach it, however busy the machine is."""
+
 
 def fill_screen():
     window = slicer.util.mainWindow()
@@ -24,19 +28,23 @@ def fill_screen():
 
 
 def wait(seconds):
-    """Let Slicer run. Fails if a slot or an observer has raised meanwhile."""
-    loop = qt.QEventLoop()
-    timer = qt.QTimer()
+    """Let Slicer run. Fails if a slot or an observer has raised meanwhile.
+
+    The time is counted in turns of the event loop, so that a stall of a busy machine does not
+    use it up before the panel's own timers have had theirs.
+    """
+    loop, timer = qt.QEventLoop(), qt.QTimer()
     timer.connect("timeout()", loop.quit)
-    timer.start(round(seconds * 1000))
-    loop.exec_()
+    timer.start(_TICK_MS)
+    for _tick in range(max(1, round(seconds * 1000 / _TICK_MS))):
+        loop.exec_()
     timer.stop()
     errors = "".join(line for error in uncaught for line in error)
     uncaught.clear()
     assert not errors, f"Exception in a slot or an observer:\n{errors}"
 
 
-def wait_until(condition, seconds=120, explain=lambda: ""):
+def wait_until(condition, seconds=_PATIENCE_SECONDS, explain=lambda: ""):
     """Let Slicer run until `condition()` holds, and return its value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -99,18 +107,21 @@ def answering(*answers):
     timer.start(50)
     try:
         yield
-        wait_until(lambda: not waiting, 30, lambda: "A dialog never opened.")
+        wait_until(lambda: not waiting, 120, lambda: "A dialog never opened.")
     finally:
         timer.stop()
 
 
 def processes():
     """The ID and resident megabytes of Slicer, and then of each of its descendants."""
-    code = (
-        f"import os, psutil; top = psutil.Process({os.getpid()});"
-        "print([[p.pid, p.memory_info().rss / 2**20] for p in [top, *top.children(True)]"
-        " if p.pid != os.getpid()])"
-    )
+    code = f"""
+import contextlib, os, psutil
+top, found = psutil.Process({os.getpid()}), []
+for each in [top, *top.children(True)]:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        found += [[each.pid, each.memory_info().rss / 2**20]] * (each.pid != os.getpid())
+print(found)
+"""
     # Slicer has no psutil, and the tests' Python must not see Slicer's paths.
     environment = slicer.util.startupEnvironment()
     return json.loads(subprocess.check_output([settings["python"], "-c", code], env=environment))

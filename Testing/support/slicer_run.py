@@ -23,6 +23,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +60,7 @@ class Outcome:
         return self.results[check]["value"]
 
 
-def run_checks(file, home, settings=None, only=None, environment=None, seconds=300):
+def run_checks(file, home, settings=None, only=None, environment=None, seconds=1800):
     """Run the checks of `file`, or `only` some, in a Slicer whose user's home is `home`."""
     home = Path(home)
     home.mkdir(parents=True, exist_ok=True)
@@ -110,6 +111,20 @@ def run_checks(file, home, settings=None, only=None, environment=None, seconds=3
         status,
         log.read_text(encoding="utf-8", errors="replace"),
     )
+
+
+def survivors(pids, seconds=120):
+    """Those of `pids` that go on living. An orphan needs a moment to see that its input closed."""
+
+    def lives(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return False
+
+    deadline = time.monotonic() + seconds
+    while (pids := list(filter(lives, pids))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return pids
 
 
 def _end(process):
