@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from bapmos.errors import BapmosError
 from BAPMOSLib.EngineCommand import Outcome
-from BAPMOSTrainingLib.Job import Job
+from BAPMOSTrainingLib.Job import Job, succeeded
 
 if TYPE_CHECKING:
     from bapmos.worker.messages import LoadedCase
@@ -35,7 +35,7 @@ class Cases:
         from BAPMOSTrainingLib.Listing import Listing
 
         def finish(outcome: Outcome) -> None:
-            if _succeeded(outcome):
+            if succeeded(outcome):
                 self.listing = Listing.fromJson(folder, outcome.result)
                 then(self.listing)
 
@@ -66,7 +66,7 @@ class Cases:
         from bapmos.worker.messages import CODEC
 
         def finish(outcome: Outcome) -> None:
-            if _succeeded(outcome):
+            if succeeded(outcome):
                 then(CODEC.loads(bytearray(base64.b64decode(outcome.result["case"]))))
 
         assert self.listing
@@ -85,9 +85,3 @@ class Cases:
     def _checkIdle(self) -> None:
         if self.job.busy:
             raise BapmosError(_("The cases are still being read. Wait, or cancel that."))
-
-
-def _succeeded(outcome: Outcome) -> bool:
-    if outcome.error:
-        raise BapmosError(outcome.error)
-    return outcome.succeeded

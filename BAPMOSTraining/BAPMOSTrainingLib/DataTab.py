@@ -10,7 +10,6 @@ from slicer.i18n import tr as _
 from bapmos.errors import BapmosError
 from bapmos.files.terminology import STANDARD_NAMES
 from BAPMOSTrainingLib import Tables
-from BAPMOSTrainingLib.TrainingRun import datasetFolder
 from BAPMOSTrainingLib.Wording import MISSING, inPanelTerms
 
 if TYPE_CHECKING:
@@ -138,7 +137,7 @@ class DataTab:
             if not self._cases.job.busy:
                 self._cases.check(folder)
 
-        ui, folder = self._ui, datasetFolder(self._ui.datasetEdit.text.strip())
+        ui, folder = self._ui, self._panel.dataset()
         nodes = ui.volumeSelector.currentNode(), ui.segmentationSelector.currentNode()
         Clinic.addCase(folder, *nodes, added, end)
         self._adding = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from bapmos.errors import BapmosError
 from bapmos.progress import Progress, Reporter, ignore
 from BAPMOSLib.EngineCommand import EngineCommand, Outcome
 
@@ -59,3 +60,10 @@ class Job:
         """Stop, because Slicer is closing."""
         if self._command:
             self._command.close()
+
+
+def succeeded(outcome: Outcome) -> bool:
+    """False if the command was cancelled. Its failure is raised, for the panel to show."""
+    if outcome.error:
+        raise BapmosError(outcome.error)
+    return outcome.succeeded

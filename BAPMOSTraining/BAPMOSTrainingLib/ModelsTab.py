@@ -15,6 +15,7 @@ from bapmos.model import library
 from bapmos.model.card import CARD_FILE, ModelCard
 from BAPMOSLib.EngineCommand import Outcome
 from BAPMOSTrainingLib import ModelDialogs, Scores, Tables, Wording
+from BAPMOSTrainingLib.Job import succeeded
 from BAPMOSTrainingLib.Scores import Comparison
 
 if TYPE_CHECKING:
@@ -104,9 +105,7 @@ class ModelsTab:
 
     def _compare(self, models: list[Path], then: Callable[[], None] = lambda: None) -> None:
         def finish(outcome: Outcome) -> None:
-            if outcome.error:
-                raise BapmosError(outcome.error)
-            if outcome.succeeded:
+            if succeeded(outcome):
                 self._comparison = Comparison.fromJson(dataset, outcome.result)
                 then()
 

@@ -34,6 +34,7 @@ class Trainer:
     def wouldDiscard(self, started: Started) -> bool:
         """Whether starting afresh loses work. Raises BapmosError if the run cannot start."""
         started.run.arguments(started.library)
+        self.unfinished.checkFree(started)
         rival = self.unfinished.rivalOf(started)
         return any(s.run.workFolder(s.library).exists() for s in (started, rival) if s)
 
@@ -45,6 +46,7 @@ class Trainer:
     def goOn(self, started: Started, password: str = "") -> None:
         """The `password` of a search's database goes to the child's environment, and no further."""
         arguments = started.run.arguments(started.library)
+        self.unfinished.claim(started)
         self.shown, self.notes, self._begun = started, [], False
         self.unfinished.keep(started)
         self._job.start(
@@ -58,6 +60,7 @@ class Trainer:
         self._onCurves()
 
     def discard(self, started: Started) -> None:
+        self.unfinished.checkFree(started)
         started.run.discardWork(started.library)
         self.unfinished.forget(started)
         self.shown, self.notes = self.unfinished.latest, []
@@ -75,6 +78,7 @@ class Trainer:
 
     def _finish(self, started: Started, outcome: Outcome) -> None:
         run, library = started.run, started.library
+        self.unfinished.release()
         if not outcome.succeeded:
             if not (self._begun or run.workFolder(library).exists()):
                 self.unfinished.forget(started)  # There is nothing to continue.

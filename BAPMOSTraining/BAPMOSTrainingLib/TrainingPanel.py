@@ -73,6 +73,8 @@ class TrainingPanel:
         """Stop any training; it can be continued after a restart."""
         self.job.close()
         self.cases.job.close()
+        # A lock that is left to Python's exit logs its release, which by then crashes Slicer.
+        self.trainer.unfinished.release()
 
     def dataset(self) -> Path:
         return datasetFolder(self.ui.datasetEdit.text.strip())
@@ -170,7 +172,8 @@ class TrainingPanel:
 
     def _continue(self) -> None:
         waiting, form = self.trainer.unfinished.latest, self.recipe.chosen()
-        assert waiting
+        if not waiting:  # Another Slicer has taken it since it was offered.
+            return
         run = waiting.run
         # What the model depends on is fixed. Where, and for how long, the form may change.
         if form.name == run.name:

@@ -113,6 +113,24 @@ def test_unfinished_runs_outlast_a_restart_until_their_model_exists(tmp_path):
     assert (latest.run, latest.library, latest.curves) == (first.run, tmp_path, first.curves)
 
 
+def test_a_run_that_is_going_in_one_slicer_is_neither_offered_nor_lost_by_another(tmp_path):
+    file = tmp_path / "state" / "runs.json"
+    going, other = (Started(TrainingRun("cases", name), tmp_path) for name in ("Going", "Other"))
+    first, early = Unfinished(file), Unfinished(file)
+    first.claim(going)
+    first.keep(going)
+    late = Unfinished(file)
+    assert (first.latest, late.latest) == (going, None)
+    with pytest.raises(BapmosError, match="another Slicer"):
+        early.claim(going)
+    early.keep(other)
+    early.forget(other)
+    first.release()
+    assert late.latest.run == Unfinished(file).latest.run == going.run
+    going.model.mkdir()
+    assert late.latest is None
+
+
 @pytest.mark.parametrize("text", ["", "[{", "7", json.dumps([{"run": {"unknown": 1}}])])
 def test_a_damaged_record_does_not_keep_the_panel_from_opening(text, tmp_path):
     (tmp_path / "runs.json").write_text(text)
