@@ -1,17 +1,17 @@
 """Searches: what they leave, what they survive, and how workers share one."""
 
-import json
 import os
 import subprocess
 import sys
 from collections import Counter
+from contextlib import ExitStack
 
 import optuna
 import pytest
 
 import bapmos
 from bapmos.cli import main
-from bapmos.errors import BapmosError
+from bapmos.errors import BapmosError, explain
 from bapmos.searching import ledger
 from bapmos.searching.storage import JOURNAL, database_address, open_storage
 from support import postgres
@@ -19,6 +19,25 @@ from support.slices import BRIEF, write_settings, write_slices, write_split_slic
 
 QUICK = BRIEF | {"copies": 0}
 PASSWORD = "pa55-w%rd"
+HELD = b"Held in mid-trial\n"
+# A worker that finishes one trial, and waits in the middle of its second until its input closes.
+WORKER = f"""
+import itertools, sys
+from bapmos.cli import main
+from bapmos.searching import trials
+
+fit_folds, count = trials.fit_folds, itertools.count(1)
+
+def fit_and_wait(ground, settings, checkpoints, report):
+    def wait(progress):
+        if progress.done == 1:
+            print({HELD.decode()!r}, end="", flush=True), sys.stdin.read()
+        report(progress)
+    return fit_folds(ground, settings, checkpoints, wait if next(count) == 2 else report)
+
+trials.fit_folds = fit_and_wait
+sys.exit(main(sys.argv[1:]))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +93,39 @@ def test_a_search_continues_after_each_failure_and_leaves_a_model_and_a_report(d
         search(data, out, QUICK | {"seed": 1})
 
 
+def test_a_full_disk_is_named_at_each_stage_and_the_search_goes_on(data, tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    limits, out = resource.getrlimit(resource.RLIMIT_FSIZE), tmp_path / "search"
+    settings = QUICK | {"epochs": 1}
+    # A full journal cannot record that its trial failed, so the trial is left to go silent.
+    monkeypatch.setattr(ledger, "SILENCE_SECONDS", 3)
+    monkeypatch.setattr(ledger, "PULSE_SECONDS", 0.2)
+
+    def fail(stage, done):
+        def fill(step):
+            if step.stage.startswith(stage) and step.done == done:
+                # The journal has room for half a line.
+                room = (out / JOURNAL).stat().st_size + 20
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+
+        try:
+            with pytest.raises(OSError, match="too large") as failure:
+                search(data, out, settings, trials=2, progress=fill)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert explain(failure.value).startswith("The disk is full")
+        assert "Free some space" in explain(failure.value)
+        assert not [*out.glob("model"), *out.glob("report.html"), *out.rglob(".partial-*")]
+
+    fail("Searching", 0)
+    fail("Training the decoder", 1)
+    fail("Writing the report", 0)
+    found = search(data, out, settings, trials=2)
+    assert [trial.number for trial in found.trials] == [0, 1]
+    assert bapmos.read_card(out / "model") == found.card
+    assert (out / "report.html").read_text("utf-8").rstrip().endswith("</html>")
+
+
 def test_a_budget_in_minutes_ends_the_search_after_a_trial(data, tmp_path):
     found = search(data, tmp_path / "search", minutes=1e-6, strategy="greedy", trials_only=True)
     assert (len(found.trials), found.card) == (1, None)
@@ -88,6 +140,7 @@ def test_a_search_needs_a_patient_to_hold_out_and_a_folder_of_its_own(data, tmp_
 
 def test_a_worker_that_was_given_up_for_dead_is_not_counted_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger, "SILENCE_SECONDS", 0)
+    monkeypatch.setattr(ledger, "PULSE_SECONDS", 3600)
     with open_storage(tmp_path) as first, open_storage(tmp_path) as second:
         sleeper, other = (
             ledger.Ledger(optuna.create_study(storage=s, study_name="s", load_if_exists=True), s)
@@ -104,38 +157,53 @@ def test_a_worker_that_was_given_up_for_dead_is_not_counted_twice(tmp_path, monk
 
 
 def test_three_workers_share_a_database_and_one_is_killed(data, database, tmp_path):
-    settings, budget = write_settings(tmp_path / "quick.toml", QUICK | {"epochs": 8}), 6
-    line = [sys.executable, "-m", "bapmos", "search", data, "--config", settings, "--events"]
+    settings, budget = write_settings(tmp_path / "quick.toml", QUICK), 8
+    line = [sys.executable, "-c", WORKER, "search", data, "--config", settings]
     line += ["--trials", str(budget), "--trials-only", "--storage", f"postgresql://{database}"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     environment = os.environ | {"PGPASSWORD": PASSWORD, "OMP_NUM_THREADS": "1"}
-
-    def start(n):
-        return subprocess.Popen([*line, "--out", tmp_path / f"{n}"], env=environment, **pipes)
-
-    with start(0) as doomed:
-        for text in doomed.stdout:
-            states = [
-                trial["state"] for trial in json.loads(text).get("details", {}).get("trials", ())
-            ]
-            if states == ["complete", "running"]:
-                break
-        doomed.kill()
-    with start(1) as second, start(2) as third:
-        logs = second.stdout.read() + third.stdout.read()
-    assert (second.returncode, third.returncode) == (0, 0), logs[-2000:]
     address = database_address(f"postgresql://{database}").set(password=PASSWORD)
-    with open_storage(tmp_path, address) as storage:
-        study = optuna.load_study(study_name="bapmos", storage=storage)
-        attempts, stored = study.trials, str((study.trials, study.user_attrs))
-    numbered = [each for each in attempts if "number" in each.user_attrs]
-    finished = Counter(each.user_attrs["number"] for each in numbered if each.state.name != "FAIL")
-    assert finished == dict.fromkeys(range(budget), 1)
-    assert (attempts[0].state.name, attempts[1].state.name) == ("COMPLETE", "FAIL")
-    assert len({str(each.params) for each in numbered}) == budget
-    assert not any(word in f"{logs} {stored}" for word in (PASSWORD, "Doe^", "MRN77"))
+
+    def stored():
+        with open_storage(tmp_path, address) as storage:
+            study = optuna.load_study(study_name="bapmos", storage=storage)
+            return [each for each in study.trials if "number" in each.user_attrs], study.user_attrs
+
+    def results(attempts):
+        finished = [each for each in attempts if each.state.name in ("COMPLETE", "PRUNED")]
+        return sorted((each.user_attrs["number"], each.number, each.value) for each in finished)
+
+    logs, workers = b"", []
+    with ExitStack() as stack:
+        for n in range(3):
+            worker = subprocess.Popen([*line, "--out", tmp_path / f"{n}"], env=environment, **pipes)
+            workers.append(stack.enter_context(worker))
+            stack.callback(worker.kill)
+        for worker in workers:
+            while not (text := worker.stdout.readline()).endswith(HELD):
+                assert text, logs
+                logs += text
+        before, _ = stored()
+        doomed, *others = workers
+        doomed.kill()
+        for worker in others:
+            worker.stdin.close()
+        logs += b"".join(worker.stdout.read() for worker in others)
+        assert [worker.wait() for worker in others] == [0, 0], logs
+    after, facts = stored()
+
+    running = {each.number for each in before if each.state.name == "RUNNING"}
+    assert (len(results(before)), len(running)) == (3, 3)
+    assert [number for number, _, _ in results(after)] == list(range(budget))
+    assert set(results(before)) < set(results(after))
+    (killed,) = (each for each in after if each.state.name == "FAIL")
+    assert killed.number in running
+    tries = Counter(str(sorted(each.params.items())) for each in after)
+    assert (len(tries), tries[str(sorted(killed.params.items()))]) == (budget, 2)
+    assert not any(word in f"{logs} {after} {facts}" for word in (PASSWORD, "Doe^", "MRN77"))
+    url = address.render_as_string(hide_password=False)
     with pytest.raises(BapmosError, match="other data, settings or strategy"):
-        search(data, tmp_path / "other", storage=address.render_as_string(hide_password=False))
+        search(data, tmp_path / "other", QUICK | {"seed": 1}, storage=url)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What a report is made from. None of it names a patient, a case or a path."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -57,6 +58,11 @@ class TrialRecord:
     value: float | None
     seconds: float | None
     params: Mapping[str, float]
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Sorts the best first, and every pruned trial after the complete ones."""
+        return self.state != "complete", math.inf if self.value is None else self.value
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,7 @@ def density_chart(search: SearchRecord) -> bytes | None:
     counts = sorted({search.startup, (search.startup + total) // 2, total})
     with chart(len(counts), len(search.axes), (1.7, 1.35)) as drawn:
         for row, count in zip(drawn.axes, counts, strict=True):
-            ranked = sorted(search.trials[:count], key=_rank)
+            ranked = sorted(search.trials[:count], key=lambda trial: trial.rank)
             good = min(math.ceil(0.1 * count), 25)
             for axes, axis in zip(row, search.axes, strict=True):
                 for part, label in ((ranked[:good], "best tenth"), (ranked[good:], "the rest")):
@@ -59,10 +59,6 @@ def density_chart(search: SearchRecord) -> bytes | None:
         keys = drawn.axes[0, 0].get_legend_handles_labels()
         drawn.figure.legend(*keys, loc="outside lower center", ncols=2)
     return drawn.png
-
-
-def _rank(trial: TrialRecord) -> tuple[bool, float]:
-    return trial.state != "complete", math.inf if trial.value is None else trial.value
 
 
 def _density(axis: Axis, trials: Sequence[TrialRecord]) -> tuple[np.ndarray, np.ndarray]:

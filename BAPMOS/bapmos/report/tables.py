@@ -34,9 +34,10 @@ def grids_text(report: Report) -> str:
 
 def score_table(report: Report) -> Table:
     """Means over patients with their intervals, beside stock SAM and an untuned model."""
+    untuned = report.search.untuned_results if report.search else ()
     sides = {
         "This model": [(r.patient, r.scores) for r in report.results],
-        "Untuned": [(r.patient, r.scores) for r in _untuned(report)],
+        "Untuned": [(r.patient, r.scores) for r in untuned],
         "Stock SAM": [(r.patient, r.stock) for r in report.results],
     }
     rows = [["Organ", "Prompts", "Model", "Dice", "MSD", "HD95", "Unit", "Missed"]]
@@ -96,10 +97,6 @@ def trial_table(search: SearchRecord) -> Table:
         ]
         for trial in search.trials
     ]
-
-
-def _untuned(report: Report) -> Sequence[CaseResult]:
-    return report.search.untuned_results if report.search else ()
 
 
 def _patients(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import optuna
 from filelock import FileLock
+from optuna.distributions import BaseDistribution
 
 from bapmos.datasets.dataset import Dataset
 from bapmos.errors import BapmosError
@@ -84,11 +85,11 @@ def search(
         _check_model(out, ground)
         ground.lay(_checkpoints(out, ground), progress)
         finished = worker.run(budget, progress, 60 * minutes if minutes else math.inf)
-        importances = _importances(worker.ledger.study)
-    if (winner := best_of(finished)) is None:
-        raise BapmosError("Every trial diverged. Search again with a lower learning rate.")
-    if trials_only:
-        return SearchResult(finished, winner)
+        if (winner := best_of(finished)) is None:
+            raise BapmosError("Every trial diverged. Search again with a lower learning rate.")
+        if trials_only:
+            return SearchResult(finished, winner)
+        importances = _importances(finished, worker.ledger.study.best_trial.distributions)
     axes = [Axis(p.name, p.low, p.high, p.log) for p in plan.space.parameters]
     record = SearchRecord(strategy, axes, finished, worker.startup, winner, importances)
     # Workers on one machine may share the folder. The first to get here does the rest.
@@ -139,16 +140,15 @@ def _checkpoints(out: Path, ground: Ground, *choices: object) -> Checkpoints:
     return Checkpoints(out / _CHECKPOINTS / fingerprint[:12], fingerprint)
 
 
-def _importances(study: optuna.Study) -> dict[str, float]:
+def _importances(
+    trials: Sequence[TrialRecord], ranges: dict[str, BaseDistribution]
+) -> dict[str, float]:
     """By the trials' ranks, since most are pruned and have no objective to compare."""
-    states = optuna.trial.TrialState
-    trials = study.get_trials(False, [states.COMPLETE, states.PRUNED])
     if len(trials) < _FEWEST_TO_RANK:
         return {}
     ranked = optuna.create_study()
-    order = sorted(trials, key=lambda t: (t.state != states.COMPLETE, t.value is None, t.value))
-    for rank, trial in enumerate(order):
-        values, ranges = trial.params, trial.distributions
+    for rank, trial in enumerate(sorted(trials, key=lambda trial: trial.rank)):
+        values = dict(trial.params)
         ranked.add_trial(optuna.trial.create_trial(value=rank, params=values, distributions=ranges))
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)

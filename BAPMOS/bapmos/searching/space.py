@@ -54,8 +54,8 @@ class Space:
     baseline: Params
 
 
-def make_space(settings: Settings, steps: int, scaled: bool | None = None) -> Space:
-    """The space for trials of `steps` steps: the published one, or by default one `scaled`.
+def make_space(settings: Settings, steps: int) -> Space:
+    """The published space for the paper preset, or else one scaled to trials of `steps` steps.
 
     A scaled space has the settings' own values for a baseline, and the learning rate too.
     """
@@ -66,7 +66,7 @@ def make_space(settings: Settings, steps: int, scaled: bool | None = None) -> Sp
         Parameter("alpha", alphas, alphas, (0.05, 0.1, 0.15)),
         Parameter("r_min", radii, radii, (2, 8, 14, 20), 1),
     ]
-    if not (settings.preset != "paper" if scaled is None else scaled):
+    if settings.preset == "paper":
         lengths = [
             Parameter(name, _PUBLISHED_LENGTHS, _PUBLISHED_SWEEP, _PUBLISHED_SWEEP, 5)
             for name in ("window", "block_steps")

@@ -1,7 +1,6 @@
 """Where a search's trials are kept: a journal file, or a PostgreSQL database."""
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,14 +11,14 @@ from filelock import FileLock
 from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend
-from sqlalchemy.exc import ArgumentError, IntegrityError, ProgrammingError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from bapmos.errors import BapmosError
 
 JOURNAL = "trials.journal"
 _FORM = "postgresql://USER@HOST:PORT/DATABASE"
 _TIMEOUT_SECONDS = 20
-_OPENING_TRIES = 5
+_OPENING_LOCK = int.from_bytes(b"bapmos")
 
 
 class _JournalLock:
@@ -97,16 +96,11 @@ def _connect(address: sqlalchemy.URL) -> RDBStorage:
     # The password goes to the driver alone, so that nothing which shows the address can show it.
     bare = address._replace(password=None).render_as_string()
     given = {"password": address.password or "", "timeout": _TIMEOUT_SECONDS}
-    options = {"connect_args": given, "pool_pre_ping": True}
-    for _ in range(_OPENING_TRIES):
-        try:
-            return RDBStorage(bare, options)
-        except (IntegrityError, ProgrammingError) as error:
-            # Workers that start together race to create the tables.
-            if not any(words in str(error.orig) for words in ("already exists", "duplicate key")):
-                raise
-            time.sleep(0.5)
-    return RDBStorage(bare, options)
+    engine = sqlalchemy.create_engine(bare, connect_args=given, poolclass=sqlalchemy.NullPool)
+    # Workers that start together would race to create the tables.
+    with engine.begin() as turn:
+        turn.execute(sqlalchemy.text(f"SELECT pg_advisory_xact_lock({_OPENING_LOCK})"))
+        return RDBStorage(bare, {"connect_args": given, "pool_pre_ping": True})
 
 
 def _cause(error: BaseException) -> str:
