@@ -1,21 +1,61 @@
 """The report: what it says, and what it must never show."""
 
+import base64
+import io
 import json
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
+from skimage.feature import match_template
 
 import bapmos
 from bapmos.cli import main
 from bapmos.datasets.pseudonyms import pseudonym
 from bapmos.metrics.intervals import auroc, estimate
 from bapmos.model.library import report_file
-from bapmos.report.glimpse import worst_glimpse
+from bapmos.report.figures import glimpse_picture
+from bapmos.report.glimpse import Glimpse, worst_glimpse
 from support.slices import BRIEF, prostate_slice, write_settings, write_split_slices
 
 ORGAN = "<script>$x_$&"
+
+
+def lettering(text):
+    font = ImageFont.load_default(10)
+    left, top, right, bottom = font.getbbox(text)
+    canvas = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(canvas).text((-left, -top), text, 255, font)
+    return np.asarray(canvas)
+
+
+NAME = lettering("DOE^J")
+
+
+def burn_in_banners(data):
+    """Add margins above and below each scan, and fill them with the patient's name."""
+    margins = ((0, 0), (len(NAME) + 4,) * 2, (0, 0))
+    for number, file in enumerate(sorted(data.glob("*/*.seg.nrrd"))):
+        image, truth = prostate_slice(number)
+        pixels = np.pad(image.pixels, margins)
+        pixels[0, : len(NAME)] = pixels[0, -len(NAME) :] = np.tile(NAME, 3)[:, : pixels.shape[2]]
+        image = bapmos.Image(pixels, replace(image.grid, size_ijk=pixels.shape[::-1]))
+        masks = {name: np.pad(mask, margins) for name, mask in truth.masks.items()}
+        bapmos.write_image(image, file.with_name(f"{file.parent.name}.nrrd"), overwrite=True)
+        contours = bapmos.Segmentation(truth.organs, masks, image.grid)
+        bapmos.write_segmentation(contours, file, image, overwrite=True)
+
+
+def likeness_to_the_name(png):
+    """The best correlation with the burnt-in name, anywhere in a picture and at any zoom."""
+    picture, best = Image.open(io.BytesIO(png)).convert("L"), 0
+    for zoom in np.geomspace(2, 12, 60):
+        small = np.asarray(picture.resize([round(side / zoom) for side in picture.size]), float)
+        if np.greater_equal(small.shape, NAME.shape).all():
+            best = max(best, match_template(small, NAME.astype(float)).max())
+    return best
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +63,7 @@ def trained(tmp_path_factory):
     """A dataset with a broken case and an awkward organ's name, its model, and the run's notes."""
     folder, notes = tmp_path_factory.mktemp("report"), []
     data = write_split_slices(folder / "cases", ("train", "train", "val", "test", "test"))
+    burn_in_banners(data)
     (data / "Doe^John-MRN779").mkdir()
     (data / "Doe^John-MRN779" / "Doe^John.nrrd").write_text("not an image")
     assert main(["names", str(data), f"Rectum={ORGAN}"]) == 0
@@ -51,6 +92,17 @@ def test_no_name_reaches_the_report_the_notes_or_the_model(trained):
     written = [path.read_bytes() for path in (*model.iterdir(), report_file(model))]
     for content in (*written, "\n".join(notes).encode()):
         assert not re.search(rb"(?i)doe\^|mrn77", content)
+
+
+def test_no_picture_in_the_report_shows_the_name_in_the_scans_banners(trained):
+    data, model, _ = trained
+    page = report_file(model).read_text("utf-8")
+    pictures = [base64.b64decode(each) for each in re.findall(r"base64,([^\"]*)", page)]
+    assert len(pictures) == page.count("<img") > page.count("<figure>") == 2
+    image, truth = bapmos.open_dataset(data).cases[-1].load()
+    prostate = truth.masks["Prostate"][0]
+    uncut = glimpse_picture(Glimpse("Prostate", 1, image.pixels[0] / 255, prostate, prostate, 1))
+    assert likeness_to_the_name(uncut) > 0.7 > max(map(likeness_to_the_name, pictures))
 
 
 def test_a_picture_shows_no_banner_even_where_the_contour_runs_into_it():
