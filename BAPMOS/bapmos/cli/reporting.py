@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -41,7 +42,8 @@ class Console:
         self._stage: str | None = None
         self._bar: Any = None
         self._emitted_at = 0.0
-        self._trials: object = None
+        self._details: Mapping[str, Any] = {}
+        self._figures: dict[str, str] = {}
         self._finished = threading.Event()
 
     def __enter__(self) -> "Console":
@@ -59,9 +61,9 @@ class Console:
         if not self._events:
             self._draw(progress, new)
             return
-        trials, self._trials = self._trials, progress.details.get("trials")
-        notable = new or progress.done == progress.total or "msd" in progress.details
-        notable |= trials != self._trials
+        # A count can wait for the next one. New details may never come again.
+        notable = new or progress.done == progress.total or progress.details != self._details
+        self._details = progress.details
         if notable or time.monotonic() - self._emitted_at > _EVENT_SECONDS:
             self._emitted_at = time.monotonic()
             emit("progress", **asdict(progress))
@@ -87,6 +89,7 @@ class Console:
 
         if new or self._bar is None:
             self._close_bar()
+            self._figures = {}
             seconds = 0.1 if sys.stderr.isatty() else _LOG_SECONDS
             self._bar = tqdm(
                 desc=progress.stage,
@@ -98,12 +101,11 @@ class Console:
                 smoothing=0.05,
                 delay=0.5,
             )
-        if "msd" in (details := progress.details):
-            text = f"epoch {details['epoch']}, validation MSD {details['msd']:.2f}"
-            self._bar.set_postfix_str(text, refresh=False)
-        elif details.get("best") is not None:
-            best = next(t for t in details["trials"] if t["number"] == details["best"])
-            self._bar.set_postfix_str(f"best MSD {best['value']:.3f}", refresh=False)
+        # Each figure stays until it is replaced, since some come only once an epoch.
+        for name, value in progress.details.items():
+            if isinstance(value, int | float):
+                self._figures[name] = f"{name} {round(value, 3):g}"
+        self._bar.set_postfix_str(", ".join(self._figures.values()), refresh=False)
         self._bar.update(progress.done - self._bar.n)
 
     def _close_bar(self) -> None:

@@ -154,6 +154,7 @@ class Worker:
         details = {
             "trials": [vars(record) for record in self._shown],
             "best": best and best.number,
+            "objective": best and best.value,
             "unit": self._ground.corpus.unit,
         }
         done = min(len(finished), budget)
