@@ -38,6 +38,13 @@ def explain(error: BaseException) -> str | None:
     return None
 
 
+def flaw(error: BapmosError | OSError) -> str:
+    """Why an input is passed over. A lack of memory is no flaw of the input's, and is raised."""
+    if out_of_memory(error):
+        raise error
+    return str(explain(error))
+
+
 def out_of_memory(error: BaseException) -> bool:
     """Whether `error` came of a lack of memory, even if it blames a file. Ask while handling it."""
     foreign = False

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -25,6 +25,11 @@ Reporter = Callable[[Progress], None]
 
 def ignore(_progress: Progress) -> None:
     """The reporter of callers who do not watch."""
+
+
+def labelled(report: Reporter, label: str) -> Reporter:
+    """A reporter that says which of several like jobs a stage belongs to."""
+    return lambda step: report(replace(step, stage=f"{step.stage} ({label})"))
 
 
 Pause = Callable[[], None]

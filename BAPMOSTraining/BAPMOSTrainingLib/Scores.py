@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bapmos.model.card import ModelCard
+from bapmos.model.card import MeanScores, ModelCard
 from BAPMOSLib.Translation import tr as _
 from BAPMOSTrainingLib.Wording import MISSING, number
-
-Scores = Mapping[str, Mapping[str, Mapping[str, Any]]]
-"""By kind of prompt, then by organ."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,7 @@ class Comparison:
     dataset: Path
     scoredOn: str
     heldOut: bool
-    scores: Mapping[Path, Scores]
+    scores: Mapping[Path, MeanScores]
     worst: Mapping[Path, str]
 
     @classmethod
@@ -60,7 +57,7 @@ def ownCaption(cards: Sequence[ModelCard]) -> str:
     return _("Its own scores, on {patients}.").format(patients=cards[0].scored_on)
 
 
-def rows(scores: Mapping[Path, Scores], prompts: str, ranked: bool) -> list[ScoreRow]:
+def rows(scores: Mapping[Path, MeanScores], prompts: str, ranked: bool) -> list[ScoreRow]:
     """Organ by organ. Only scores on the same held-out patients may be `ranked`."""
     byOrgan: dict[str, dict[str, Mapping[str, Any]]] = {}
     for model, kinds in scores.items():

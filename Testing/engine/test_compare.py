@@ -75,7 +75,7 @@ def test_one_command_gives_every_table_and_names_no_patient(compare, tmp_path):
 
 def test_an_interrupted_comparison_goes_on_to_the_same_scores(data, tmp_path):
     def stop(progress):
-        if progress.stage.startswith("Run 2") and progress.done == 2:
+        if "run 2" in progress.stage and progress.done == 2:
             raise KeyboardInterrupt
 
     rows = "box", "ucb-tuned"
@@ -96,12 +96,12 @@ def test_a_run_that_another_process_holds_is_left_for_last(data, tmp_path):
     other.__enter__()
 
     def watch(progress):
-        order.append(progress.stage.split(":")[0])
+        order.append(progress.stage.split("(")[1])
         if len(order) == 1:
             other.__exit__(None, None, None)
 
     own.run(watch)
-    assert list(dict.fromkeys(order)) == ["Run 2 of 2, point", "Run 1 of 2, box"]
+    assert list(dict.fromkeys(order)) == ["point, run 2 of 2)", "box, run 1 of 2)"]
 
 
 def test_a_folder_is_extended_by_other_rows_but_not_by_other_settings(compare, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from bapmos import cli
+from bapmos.datasets import dataset
 from bapmos.errors import OUT_OF_MEMORY, BapmosError, explain
 
 STARVED = """
@@ -78,3 +79,13 @@ def test_running_out_of_memory_while_wording_a_failure_is_still_reported(monkeyp
     event, line = capfd.readouterr()
     assert json.loads(event) == {"event": "error", "message": OUT_OF_MEMORY}
     assert line == f"bapmos: {OUT_OF_MEMORY}\n"
+
+
+def test_a_case_is_not_left_out_for_lack_of_memory(phantom_dataset, monkeypatch):
+    def starved(*_):
+        raise BapmosError("The file is damaged.") from RuntimeError("std::bad_alloc")
+
+    monkeypatch.setattr(dataset, "read_found", starved)
+    with pytest.raises(BapmosError) as caught:
+        dataset.scan_dataset(phantom_dataset)
+    assert explain(caught.value) == OUT_OF_MEMORY

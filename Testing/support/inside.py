@@ -35,7 +35,7 @@ def wait(seconds):
     """
     loop, timer = qt.QEventLoop(), qt.QTimer()
     timer.connect("timeout()", loop.quit)
-    timer.start(_TICK_MS)
+    timer.start(min(_TICK_MS, round(seconds * 1000)))
     for _tick in range(max(1, round(seconds * 1000 / _TICK_MS))):
         loop.exec_()
     timer.stop()

@@ -13,7 +13,7 @@ from bapmos.datasets.names import NAMES, SiteName, map_names, organs_of, read_na
 from bapmos.datasets.patients import assign
 from bapmos.datasets.problems import Problem, some
 from bapmos.datasets.splits import Split
-from bapmos.errors import BapmosError, explain
+from bapmos.errors import BapmosError, flaw
 from bapmos.files.declarations import DESCRIPTION, described_organs, read_description
 from bapmos.files.endings import case_name
 from bapmos.files.images import fingerprint, read_found
@@ -179,7 +179,7 @@ def _check_all(
         try:
             checked.append(_check(files, declared, problems))
         except (BapmosError, OSError) as error:
-            problems.append(Problem(str(explain(error)), files.name, left_out=True))
+            problems.append(Problem(flaw(error), files.name, left_out=True))
     progress(Progress("Checking cases", len(found), len(found)))
     return checked
 

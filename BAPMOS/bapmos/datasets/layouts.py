@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bapmos.datasets.problems import Problem
 from bapmos.datasets.splits import Split, split_named
-from bapmos.errors import BapmosError, explain
+from bapmos.errors import BapmosError, flaw
 from bapmos.files.contents import FoundImage, contents, image_names
 from bapmos.files.declarations import distinct
 from bapmos.files.endings import IMAGE_FOLDERS, LABEL_FOLDERS, case_name, ending, is_raster, visible
@@ -86,7 +86,7 @@ def _free_cases(root: Path) -> tuple[list[CaseFiles], list[Problem]]:
             labels[index.image_of(path)].append(path)
         except (BapmosError, OSError) as error:
             name = path.relative_to(root).as_posix()
-            problems.append(Problem(str(explain(error)), name, left_out=True))
+            problems.append(Problem(flaw(error), name, left_out=True))
 
     cases = []
     sharing = Counter(image.folder for image in found.images)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bapmos.errors import BapmosError, explain
+from bapmos.errors import BapmosError, flaw
 from bapmos.files.endings import RASTERS, SEGMENTS, case_name, ending, is_dicom, visible
 from bapmos.files.label_map import looks_like_labels
 from bapmos.files.rasters import read_raster
@@ -50,7 +50,7 @@ def contents(root: Path, arrays: bool = True, depth: float = math.inf) -> Conten
                 else:
                     found.images.append(FoundImage(folder, path))
             except (BapmosError, OSError) as error:
-                found.failures[path] = str(explain(error))
+                found.failures[path] = flaw(error)
         if any(_may_be_dicom(path) for path in files):
             _add_dicom(folder, found)
     return found
@@ -87,7 +87,7 @@ def _walk(
     try:
         entries = visible(folder)
     except OSError as error:
-        found.failures[folder] = str(explain(error))
+        found.failures[folder] = flaw(error)
         return
     subfolders = [path for path in entries if path.is_dir()]
     yield folder, sorted(set(entries) - set(subfolders))

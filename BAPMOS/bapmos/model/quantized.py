@@ -6,6 +6,8 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from bapmos.errors import out_of_memory
+
 # Processors without VNNI add pairs of products in 16 bits, which full 8-bit weights overflow.
 _WEIGHT_LEVELS = 63
 
@@ -57,6 +59,8 @@ def int8_works() -> bool:
     linear.weight.normal_(generator=generator)
     try:
         error = Int8Linear(linear, tokens)(tokens) - linear(tokens)
-    except (AttributeError, RuntimeError):
+    except (AttributeError, RuntimeError) as failure:
+        if out_of_memory(failure):
+            raise
         return False
     return bool(error.norm() < 0.05 * linear(tokens).norm())

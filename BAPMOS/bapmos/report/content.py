@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bapmos.geometry.grid import Grid
-from bapmos.metrics.evaluation import OrganScore
+from bapmos.metrics.evaluation import Scores
 from bapmos.model.card import ModelCard
 from bapmos.report.glimpse import Glimpse
-
-Scores = Mapping[str, OrganScore]
 
 
 @dataclass(frozen=True)

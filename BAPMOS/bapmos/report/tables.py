@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from bapmos.files.summary import size_text, spacing_text
-from bapmos.metrics.evaluation import OrganScore, by_patient
+from bapmos.metrics.evaluation import OrganScore, Scores, by_patient
 from bapmos.metrics.intervals import estimate
 from bapmos.model.card import AgentSpec
 from bapmos.model.summary import PROMPTS, number
-from bapmos.report.content import CaseResult, Report, Scores, SearchRecord
+from bapmos.report.content import CaseResult, Report, SearchRecord
 
 Table = list[list[str]]
 _COMMONEST = 3

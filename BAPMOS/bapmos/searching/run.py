@@ -16,15 +16,16 @@ from bapmos.errors import BapmosError
 from bapmos.files.atomic import check_writable
 from bapmos.model.card import CARD_FILE, ModelCard, read_card
 from bapmos.model.site_model import SiteModel
-from bapmos.progress import Progress, Reporter, ignore
+from bapmos.progress import Reporter, ignore, labelled
 from bapmos.report.content import Axis, Report, SearchRecord, TrialRecord
-from bapmos.searching.space import make_space, with_params
+from bapmos.searching.plans import make_plan, startup_trials, winner_settings
+from bapmos.searching.space import with_params
 from bapmos.searching.storage import database_address, open_storage
 from bapmos.searching.strategies import STRATEGIES
-from bapmos.searching.trials import Plan, Worker, best_of
+from bapmos.searching.trials import Plan, Worker, winner_of
 from bapmos.searching.verdict import verdict
 from bapmos.training.checkpoints import Checkpoints
-from bapmos.training.fitting import fit_folds, fold_steps, objective
+from bapmos.training.fitting import fit_folds, objective
 from bapmos.training.ground import Ground
 from bapmos.training.run import build, save
 from bapmos.training.settings import Settings
@@ -33,8 +34,7 @@ MODEL, REPORT = "model", "report.html"
 _MARK, _CHECKPOINTS = ".bapmos-search", "checkpoints"
 _FRESH_SEEDS, _FEWEST_TO_RANK = 3, 5
 _MOST_TRIALS = 1000
-_PAPER_TRIALS, _PAPER_STARTUP, _PAPER_EPOCHS, _PAPER_PATIENCE = 100, 20, 100, 15
-_DEFAULT_TRIALS = 20
+_PAPER_TRIALS, _DEFAULT_TRIALS = 100, 20
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def search(
     if not all(fold.held_out for fold in ground.folds):
         raise BapmosError("A search needs patients to hold out, and there is one. Add patients.")
     budget = trials or (_MOST_TRIALS if minutes else _PAPER_TRIALS if paper else _DEFAULT_TRIALS)
-    startup = _PAPER_STARTUP if paper else max(5, (trials or _DEFAULT_TRIALS) // 5)
+    startup = startup_trials(settings, trials or _DEFAULT_TRIALS)
     plan = make_plan(ground, strategy)
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARK).touch()
@@ -85,8 +85,7 @@ def search(
         _check_model(out, ground)
         ground.lay(_checkpoints(out, ground), progress)
         finished = worker.run(budget, progress, 60 * minutes if minutes else math.inf)
-        if (winner := best_of(finished)) is None:
-            raise BapmosError("Every trial diverged. Search again with a lower learning rate.")
+        winner = winner_of(finished)
         if trials_only:
             return SearchResult(finished, winner)
         importances = _importances(finished, worker.ledger.study.best_trial.distributions)
@@ -122,19 +121,6 @@ def _check_model(out: Path, ground: Ground) -> None:
             raise BapmosError(f"{out} holds the model of another search. Choose another name.")
 
 
-def make_plan(ground: Ground, strategy: str) -> Plan:
-    """Trials are shorter than the winner's training, unless the user set their length."""
-    settings = ground.settings
-    if settings.preset == "paper":
-        epochs = min(settings.epochs or _PAPER_EPOCHS, _PAPER_EPOCHS)
-        brief = replace(settings, epochs=epochs, patience=_PAPER_PATIENCE)
-        return Plan(strategy, make_space(brief, 0), brief)
-    brief = replace(settings, decoder_steps=-(-settings.decoder_steps // 2))
-    steps = fold_steps(ground, brief)[0]
-    epochs = steps // fold_steps(ground, replace(brief, epochs=1))[0]
-    return Plan(strategy, make_space(brief, steps), brief, prune_from=max(2, epochs // 3))
-
-
 def _checkpoints(out: Path, ground: Ground, *choices: object) -> Checkpoints:
     fingerprint = ground.fingerprint(ground.corpus.embedder.device.precision, *choices)
     return Checkpoints(out / _CHECKPOINTS / fingerprint[:12], fingerprint)
@@ -162,32 +148,24 @@ def _conclude(
     """Train the winner and the untuned settings in full, and score each once."""
     settings, params = ground.settings, record.winner.params
 
-    def labelled(label: str) -> Reporter:
-        def report(step: Progress) -> None:
-            progress(replace(step, stage=f"{step.stage} ({label})"))
-
-        return report
-
     def trained(
         chosen: Settings, label: str, lender: SiteModel | None = None
     ) -> tuple[SiteModel, Report]:
-        checkpoints, report = _checkpoints(out, ground, chosen), labelled(label)
+        checkpoints, report = _checkpoints(out, ground, chosen), labelled(progress, label)
         fits = fit_folds(ground, chosen, checkpoints, report)
         return build(ground, fits, chosen, checkpoints, report, lender)
 
     def reseeded(chosen: Settings, label: str) -> list[float]:
         values = []
         for seed in range(chosen.seed + 1, chosen.seed + 1 + _FRESH_SEEDS):
-            run, report = replace(chosen, seed=seed), labelled(f"{label}, seed {seed}")
+            run, report = replace(chosen, seed=seed), labelled(progress, f"{label}, seed {seed}")
             values.append(objective(fit_folds(ground, run, _checkpoints(out, ground, run), report)))
         return values
 
     if settings.preset != "paper" and record.winner.number == 0:
         model, report = trained(settings, "untuned")
     else:
-        stretch = fold_steps(ground, settings)[0] / fold_steps(ground, plan.settings)[0]
-        stretch = 1 if settings.preset == "paper" else stretch
-        model, report = trained(with_params(settings, params, stretch), "winner")
+        model, report = trained(winner_settings(ground, plan, params), "winner")
         record = replace(
             record,
             tuned=reseeded(with_params(plan.settings, params), "winner"),

@@ -167,6 +167,13 @@ def best_of(trials: Sequence[TrialRecord]) -> TrialRecord | None:
     return min(complete, key=lambda trial: trial.value or 0, default=None)
 
 
+def winner_of(trials: Sequence[TrialRecord]) -> TrialRecord:
+    """The best of a finished search's trials."""
+    if (winner := best_of(trials)) is None:
+        raise BapmosError("Every trial diverged. Search again with a lower learning rate.")
+    return winner
+
+
 def _fixed(params: Params) -> BaseSampler:
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         return PartialFixedSampler(params, RandomSampler())

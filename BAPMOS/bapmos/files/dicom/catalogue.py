@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydicom import uid
 
-from bapmos.errors import BapmosError, explain
+from bapmos.errors import BapmosError, flaw
 from bapmos.files.dicom.reading import frame_count, parsing, read_dataset, text
 from bapmos.files.endings import damaged, is_dicom, visible
 
@@ -118,7 +118,7 @@ def _catalogue(_where: Path, folder: Path, stamps: tuple[tuple[str, int, int], .
                 continue
             series, key = identify(path)
         except (BapmosError, OSError) as error:
-            failures.append((path, str(explain(error))))
+            failures.append((path, flaw(error)))
             continue
         if key is not None:
             firsts.setdefault(key, series)

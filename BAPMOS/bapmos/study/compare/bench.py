@@ -7,10 +7,9 @@ from bapmos.model.decoder import Decoder
 from bapmos.organs import Organ
 from bapmos.progress import Reporter
 from bapmos.prompts.arms import Arm
-from bapmos.searching.plans import startup_trials, winner_settings
-from bapmos.searching.run import make_plan
+from bapmos.searching.plans import make_plan, startup_trials, winner_settings
 from bapmos.searching.storage import open_storage
-from bapmos.searching.trials import Worker, best_of
+from bapmos.searching.trials import Worker, winner_of
 from bapmos.study.compare.exam import Exam
 from bapmos.study.compare.nnunet import nnunet_masks
 from bapmos.study.compare.notebook import Record
@@ -19,7 +18,7 @@ from bapmos.study.compare.rows import Row
 from bapmos.study.compare.whole_model import ENCODER_RATE, LiveCorpus, TunableEncoder
 from bapmos.training.checkpoints import Checkpoints
 from bapmos.training.corpus import Corpus, encode_corpus, read_corpus
-from bapmos.training.decoder import Diverged, epoch_steps
+from bapmos.training.decoder import epoch_steps
 from bapmos.training.fitting import decoder_trainer, fit_fold
 from bapmos.training.ground import Ground
 from bapmos.training.locators import roughs_on
@@ -120,10 +119,9 @@ class Bench:
             startup = startup_trials(ground.settings, trials)
             finished = Worker(ground, plan, storage, strategy, startup).run(trials, report)
         finished = [trial for trial in finished if trial.number < trials]
-        if (winner := best_of(finished)) is None:
-            raise Diverged("Every trial diverged. Search again with a lower learning rate.")
+        winner = winner_of(finished)
         record = {"trials": [vars(trial) for trial in finished], "winner": vars(winner)}
-        return winner_settings(ground, plan, dict(winner.params)), record
+        return winner_settings(ground, plan, winner.params), record
 
     def _judged(self, settings: Settings) -> Settings:
         """Every row's validation figure has the same kind of prompt, whatever it learned from."""

@@ -1,6 +1,6 @@
 """About how long a comparison's unfinished runs will take here."""
 
-from bapmos.searching.run import make_plan
+from bapmos.searching.plans import make_plan
 from bapmos.study.compare.design import Run
 from bapmos.study.compare.run import Comparison
 from bapmos.training.decoder import epoch_steps

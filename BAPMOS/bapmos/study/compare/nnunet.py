@@ -53,6 +53,14 @@ def installed() -> bool:
     return importlib.util.find_spec("nnunetv2") is not None
 
 
+def check(epochs: int) -> None:
+    """Refuse a run that cannot be made."""
+    if epochs not in EPOCHS:
+        raise BapmosError(f"nnU-Net cannot train for {epochs} epochs. Use one of {EPOCHS}.")
+    if not installed():
+        raise BapmosError("nnU-Net is not installed. Install it with: pip install nnunetv2")
+
+
 def nnunet_masks(
     organs: Sequence[Organ],
     learn: Sequence[Example],
@@ -64,12 +72,9 @@ def nnunet_masks(
     progress: Reporter,
 ) -> list[dict[int, np.ndarray]]:
     """Each organ's mask on each `test` slice. The same slices and `epochs` resume in `folder`."""
-    if epochs not in EPOCHS:
-        raise BapmosError(f"nnU-Net cannot train for {epochs} epochs. Use one of {EPOCHS}.")
     if not (learn and watch and test):
         raise BapmosError("nnU-Net needs training, validation and test slices. Add patients.")
-    if not installed():
-        raise BapmosError("nnU-Net is not installed. Install it with: pip install nnunetv2")
+    check(epochs)
     work, classes = export(organs, learn, watch, folder, progress)
     if not (work / "planned").exists():
         plan = "plan_and_preprocess -d 1 -c 2d -npfp 1 -np 1 --clean --no_pbar"

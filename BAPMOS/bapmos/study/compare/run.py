@@ -11,7 +11,7 @@ from filelock import Timeout
 from bapmos.datasets.dataset import Dataset
 from bapmos.errors import BapmosError
 from bapmos.model.backbone import open_backbone
-from bapmos.progress import Progress, Reporter
+from bapmos.progress import Reporter, labelled
 from bapmos.study.compare import nnunet
 from bapmos.study.compare.bench import Bench, read_tests
 from bapmos.study.compare.design import Design, Run, splits_of
@@ -46,7 +46,7 @@ class Comparison:
             needed = sorted({option for row in rows if (option := design.obstacle(row))})
             raise BapmosError(f"No chosen row can run. Give {' or '.join(needed) or 'other rows'}.")
         if design.nnunet_epochs:
-            _check_nnunet(design.nnunet_epochs)
+            nnunet.check(design.nnunet_epochs)
         self.ground = self._read(0, backbone)
         self._identities = {"study": self.ground.fingerprint(read_tests(self.ground).fingerprint)}
         if design.medsam:
@@ -76,8 +76,8 @@ class Comparison:
             for done, run in enumerate(runs):
                 with contextlib.suppress(Timeout), self._notebook.workplace(run.name, wait) as work:
                     if not self._notebook.read(run.name):
-                        label = f"Run {done + 1} of {len(runs)}, {run.row.name}"
-                        record = self._perform(run, work, _labelled(label, progress))
+                        label = f"{run.row.name}, run {done + 1} of {len(runs)}"
+                        record = self._perform(run, work, labelled(progress, label))
                         self._notebook.write(run.name, record)
 
     def _perform(self, run: Run, work: Path, report: Reporter) -> Record:
@@ -114,18 +114,3 @@ class Comparison:
 
     def _read(self, split: int, backbone: str | Path | None) -> Ground:
         return Ground.read(self.splits[split], self.design.settings, backbone, self._device)
-
-
-def _check_nnunet(epochs: int) -> None:
-    if not nnunet.installed():
-        raise BapmosError("nnU-Net is not installed. Run 'pip install nnunetv2' first.")
-    if epochs not in nnunet.EPOCHS:
-        lengths = ", ".join(map(str, nnunet.EPOCHS))
-        raise BapmosError(f"nnU-Net has no trainer for {epochs} epochs. Use one of {lengths}.")
-
-
-def _labelled(label: str, progress: Reporter) -> Reporter:
-    def report(step: Progress) -> None:
-        progress(replace(step, stage=f"{label}: {step.stage}"))
-
-    return report
