@@ -32,6 +32,6 @@ if __name__ == "__main__":
         assert status == 0
         print(
             f"{patients * SLICES} slices: {usage.ru_utime + usage.ru_stime:.0f} s of processor"
-            f" time, {usage.ru_maxrss / 2**20:.2f} GB at the peak",
+            f" time, {usage.ru_maxrss * 1024 / 1e9:.2f} GB at the peak",
             flush=True,
         )

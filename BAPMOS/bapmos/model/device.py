@@ -1,5 +1,6 @@
 """Which processor runs SAM, and at what precision."""
 
+import os
 import warnings
 from dataclasses import dataclass
 from typing import Literal
@@ -36,6 +37,10 @@ def choose_device(name: str = "auto", full_precision: bool = False) -> Device:
         return Device(torch.device("cuda"), precision, f"GPU ({torch.cuda.get_device_name()})")
     if name == "cuda":
         raise BapmosError(f"The GPU cannot be used: {obstacle}. Use --device cpu.")
+    # oneDNN and torch's layer over it each keep 1,024 kernels, one for each shape. Batches of
+    # prompts have ever new shapes, whose kernels would hold 700 MB. A U-Net's step needs about 70.
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "96")
     precision = "int8" if not full_precision and int8_works() else "fp32"
     bf16 = not full_precision and _has_bf16()
     return Device(torch.device("cpu"), precision, f"CPU ({obstacle})", bf16)
