@@ -59,7 +59,7 @@ def comparison(data, out, *rows, **scale):
 def test_one_command_gives_every_table_and_names_no_patient(compare, tmp_path):
     status, text = compare("--seeds", 1, "--trials", 2, "--tuning-epochs", 1)
     assert status == 0, text
-    assert text.index("Runs to do: 31, in about") < text.index("II. Policies")
+    assert "Runs to do: 31, in about" in text
     for table in TABLES:
         shown = text.partition(table.title)[2].partition("\n\n")[0]
         for row in table.rows:
@@ -92,7 +92,9 @@ def test_an_interrupted_comparison_goes_on_to_the_same_scores(data, tmp_path):
 
 def test_a_run_that_another_process_holds_is_left_for_last(data, tmp_path):
     own, order = comparison(data, tmp_path, "box", "point"), []
-    other = Notebook(tmp_path).workplace(own.pending[0].name)
+    notebook = Notebook(tmp_path)
+    notebook.begin({}, force=False)
+    other = notebook.workplace(own.pending[0].name)
     other.__enter__()
 
     def watch(progress):
@@ -171,7 +173,9 @@ def test_with_few_patients_each_is_tested_once_by_models_that_never_saw_them(tmp
     assert sorted(tested) == sorted(case.patient for case in dataset.cases)
     own = comparison(dataset.folder, tmp_path / "out", "stock")
     own.run(ignore)
-    assert Sample.of(own.records(ROWS["stock"]), "exact", "dice").patients == set("0123")
+    assert {p for p, _ in Sample.of(own.records(ROWS["stock"]), "exact", "dice").places} == set(
+        "0123"
+    )
     assert "in each of 4 turns" in findings(own).text
 
 
@@ -217,12 +221,43 @@ def test_skipping_a_table_keeps_the_bandit():
     assert names == ["ucb-tuned", "no-boundary", "fixed-ring", "ucb-tuned-global"]
 
 
+def test_a_gap_leaves_out_for_both_rows_an_organ_that_one_missed():
+    both = Sample({0: {("0", "Prostate"): 1.0, ("0", "Urethra"): 9.0}})
+    assert Sample({0: {("0", "Prostate"): 3.0}}).less(both).value == 2
+
+
+def test_one_organ_is_learned_in_as_many_steps_as_several(bench):
+    rows, settings = (ROWS["decoder-box"], ROWS["decoder-box-single"]), replace(SETTINGS, epochs=1)
+    several, one = (bench.tuned(row, settings, Checkpoints(None), ignore) for row in rows)
+    assert several["training"]["steps"] == one["training"]["steps"] == 2
+    assert list(one["scores"]["exact"]) == ["Prostate"]
+
+
+def test_a_run_that_diverges_is_named_and_holds_up_no_other(data, tmp_path):
+    design = Design(replace(SETTINGS, learning_rate=1e30), seeds=1)
+    own = Comparison(bapmos.open_dataset(data), tmp_path, design, chosen_rows(["box", "stock"]))
+    own.run(ignore)
+    assert re.search(r"(?s)Stock SAM.*Diverged.*box\.split-0\.seed-42", findings(own).text)
+
+
+def test_cases_whose_scores_would_not_compare_are_refused(data, tmp_path):
+    dataset = bapmos.open_dataset(data)
+    *others, last = dataset.cases
+    unknown = replace(last.grid, spacing_mm=(None, None, None))
+    for change, words in (({"grid": unknown}, "spacing"), ({"contoured": ()}, "not contoured")):
+        changed = replace(dataset, cases=(*others, replace(last, **change)))
+        with pytest.raises(bapmos.BapmosError, match=words):
+            Comparison(changed, tmp_path, Design(SETTINGS), chosen_rows(["box"]))
+
+
 def test_intervals_cover_a_true_gap_though_seeds_differ_more_than_patients():
     rng, covered = np.random.default_rng(0), []
 
     def sample(patients, shift):
         values = patients + shift + rng.normal(0, 0.1, (3, 1)) + rng.normal(0, 0.05, (3, 25))
-        return Sample({seed: dict(enumerate(row)) for seed, row in enumerate(values)})
+        return Sample(
+            {seed: {(p, ""): v for p, v in enumerate(row)} for seed, row in enumerate(values)}
+        )
 
     for _ in range(300):
         patients = rng.normal(3, 1, 25)

@@ -170,7 +170,7 @@ def best_of(trials: Sequence[TrialRecord]) -> TrialRecord | None:
 def winner_of(trials: Sequence[TrialRecord]) -> TrialRecord:
     """The best of a finished search's trials."""
     if (winner := best_of(trials)) is None:
-        raise BapmosError("Every trial diverged. Search again with a lower learning rate.")
+        raise Diverged("Every trial diverged. Search again with a lower learning rate.")
     return winner
 
 

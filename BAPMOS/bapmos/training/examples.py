@@ -1,7 +1,7 @@
 """Slices with their contours, in the compact form that training keeps in memory."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,10 @@ class Example:
     def mask(self, organ: int) -> np.ndarray:
         """The organ's mask on the slice's own pixels."""
         return np.unpackbits(self.packed[organ], axis=1, count=self.frame.shape[1]).view(bool)
+
+    def with_organs(self, organs: Iterable[int]) -> "Example":
+        """The same slice, with no masks but those of `organs`."""
+        return replace(self, packed={o: self.packed[o] for o in organs if o in self.packed})
 
     @property
     def loss_side(self) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from bapmos.model.decoder import Decoder
 from bapmos.organs import Organ
@@ -39,9 +40,12 @@ class Bench:
         tested, (locator,) = read_tests(ground), ground.locators
         assert locator is not None
         encode_corpus(tested, range(len(ground.tests)), 0, report)
-        roughs = roughs_on(tested, locator, [example for (example,) in tested.slices])
+        examples = [example for (example,) in tested.slices]
+        roughs = roughs_on(tested, locator, examples)
         patients = sorted({case.patient for case in ground.data.cases})
-        return cls(ground, Exam(tested, roughs, {name: n for n, name in enumerate(patients)}))
+        return cls(
+            ground, Exam(tested, examples, roughs, {name: n for n, name in enumerate(patients)})
+        )
 
     def tuned(
         self, row: Row, settings: Settings, checkpoints: Checkpoints, report: Reporter
@@ -49,8 +53,13 @@ class Bench:
         """Fine-tune SAM, and score it with the arms that its policy prefers."""
         ground, exam = self.ground, self.exam
         if row.single:
-            ground = replace(ground, corpus=_one_organ(ground.corpus))
+            organ, slices = primary_organ(ground.corpus.organs), ground.corpus.slices
+            ground = replace(ground, corpus=_one_organ(ground.corpus, organ))
             ground.ask_locators()
+            exam = replace(exam, examples=[each.with_organs([organ]) for each in exam.examples])
+            # A step keeps its number of slices, or one organ would get far fewer steps.
+            prompts = settings.batch_prompts / fmean(len(copies[0].packed) for copies in slices)
+            settings = replace(settings, batch_prompts=max(1, round(prompts)))
         if row.method == "whole":
             encoder = TunableEncoder(ground.corpus.embedder)
             ground = replace(ground, corpus=LiveCorpus(ground.corpus, encoder))
@@ -138,10 +147,9 @@ def primary_organ(organs: tuple[Organ, ...]) -> int:
     return next((n for n, organ in enumerate(organs) if organ.name.casefold() == "prostate"), 0)
 
 
-def _one_organ(corpus: Corpus) -> Corpus:
-    organ = primary_organ(corpus.organs)
+def _one_organ(corpus: Corpus, organ: int) -> Corpus:
     slices = [
-        tuple(replace(e, packed={organ: e.packed[organ]}) for e in copies if organ in e.packed)
+        tuple(e.with_organs([organ]) for e in copies if organ in e.packed)
         for copies in corpus.slices
         if organ in copies[0].packed
     ]

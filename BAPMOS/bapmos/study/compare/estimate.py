@@ -9,7 +9,7 @@ from bapmos.training.scoring import PROMPT_KINDS
 
 # These cost about as much as so many embeddings: a slice of the whole model's training at the
 # same size, and a U-Net's step and an epoch of nnU-Net at 224 pixels.
-_WHOLE_SLICE, _UNET_STEP, _NNUNET_EPOCH = 5, 0.8, 5000
+_WHOLE_SLICE, _UNET_STEP, _NNUNET_EPOCH = 5, 1.8, 15000
 _UNPRUNED_SHARE = 0.6
 
 

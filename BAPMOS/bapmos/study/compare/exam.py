@@ -22,31 +22,34 @@ _MISSED = Score(0.0, None, None)
 
 @dataclass(frozen=True, eq=False)
 class Exam:
-    """`roughs` are the locator's answers on the corpus's slices. `patients` have numbers."""
+    """`roughs` are the locator's answers on the corpus's `examples`. `patients` have numbers."""
 
     corpus: Corpus
+    examples: Sequence[Example]
     roughs: Roughs
     patients: Mapping[str, int]
-
-    @property
-    def examples(self) -> list[Example]:
-        """The slices, each of which has an organ."""
-        return [example for (example,) in self.corpus.slices]
 
     def of_decoder(
         self, decoder: Decoder, arms: Sequence[Arm], settings: Settings
     ) -> dict[str, Marks]:
         """By kind of prompt: the decoder's own masks, with each organ prompted by its arm."""
 
-        def scores(roughs: Roughs, realistic: bool) -> SliceScores:
+        def scores(examples: Sequence[Example], roughs: Roughs, realistic: bool) -> SliceScores:
             chosen = replace(settings, realistic=realistic)
-            slices = Validation(self.corpus, self.examples, roughs, chosen)
-            return slices.scores(decoder, dict.fromkeys(range(len(slices.examples)), arms))
+            slices = Validation(self.corpus, examples, roughs, chosen)
+            return slices.scores(decoder, dict.fromkeys(range(len(examples)), arms))
 
-        found = scores(self.roughs, False)
-        # Where the locator found nothing, that prompt came from the truth.
-        unprompted = {key: found[key] if key in self.roughs else _MISSED for key in found}
-        kinds = {"exact": scores({}, False), "imprecise": scores({}, True), "none": unprompted}
+        # An organ that the locator missed would be prompted from the truth.
+        found = [
+            example.with_organs(organ for organ in example.packed if (n, organ) in self.roughs)
+            for n, example in enumerate(self.examples)
+        ]
+        exact = scores(self.examples, {}, False)
+        kinds = {
+            "exact": exact,
+            "imprecise": scores(self.examples, {}, True),
+            "none": dict.fromkeys(exact, _MISSED) | scores(found, self.roughs, False),
+        }
         return {kind: self._marks(own) for kind, own in kinds.items()}
 
     def of_network(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import fmean
 
 import numpy as np
@@ -11,6 +12,8 @@ from bapmos.study.compare.design import Run
 from bapmos.study.compare.notebook import Record
 
 Finished = Sequence[tuple[Run, Record]]
+Place = tuple[str, str]
+"""A patient's number and an organ's name."""
 
 
 @dataclass(frozen=True)
@@ -28,44 +31,45 @@ class Mean:
 
 @dataclass(frozen=True)
 class Sample:
-    """One figure for each seed and patient, averaged over organs."""
+    """One figure for each seed, patient and organ, unless the organ was missed altogether."""
 
-    by_seed: dict[int, dict[str, float]]
+    by_seed: dict[int, dict[Place, float]]
 
     @classmethod
     def of(cls, runs: Finished, kind: str, measure: str, organs: Collection[str] = ()) -> "Sample":
         """The runs' `measure` under a `kind` of prompt, on `organs` or else on all."""
-        found: dict[int, dict[str, list[float]]] = {}
+        found: dict[int, dict[Place, float]] = {}
         for run, record in runs:
             for organ, patients in record["scores"].get(kind, {}).items():
                 for patient, score in patients.items() if organ in organs or not organs else ():
                     if score[measure] is not None:
-                        own = found.setdefault(run.settings.seed, {})
-                        own.setdefault(patient, []).append(score[measure])
-        return cls({seed: {p: fmean(v) for p, v in own.items()} for seed, own in found.items()})
+                        found.setdefault(run.settings.seed, {})[patient, organ] = score[measure]
+        return cls(found)
 
     @property
-    def patients(self) -> set[str]:
-        """Those whom every seed has scored."""
+    def places(self) -> set[Place]:
+        """Those that every seed has scored."""
         return set.intersection(*map(set, self.by_seed.values())) if self.by_seed else set()
 
-    def on(self, patients: Collection[str]) -> np.ndarray:
-        """[seed, patient]."""
-        return np.array([[own[p] for p in sorted(patients)] for own in self.by_seed.values()])
-
     def mean(self) -> Mean | None:
-        """Over patients and seeds, or None if nothing was scored."""
-        if not self.patients:
+        """Over organs, patients and seeds, or None if nothing was scored."""
+        if not self.places:
             return None
-        values = self.on(self.patients)
+        values = self._on(self.places)
         return _mean(values.mean(0), values.mean(1))
 
     def less(self, other: "Sample") -> Mean | None:
-        """The difference from `other`, paired by patient."""
-        if not (shared := self.patients & other.patients):
+        """The difference from `other`, on the organs of the patients that both have scored."""
+        if not (shared := self.places & other.places):
             return None
-        own, others = self.on(shared), other.on(shared)
+        own, others = self._on(shared), other._on(shared)
         return _mean(own.mean(0) - others.mean(0), own.mean(1), others.mean(1))
+
+    def _on(self, places: Collection[Place]) -> np.ndarray:
+        """[seed, patient]."""
+        groups = [list(own) for _, own in groupby(sorted(places), lambda place: place[0])]
+        seeds = self.by_seed.values()
+        return np.array([[fmean(map(own.__getitem__, group)) for group in groups] for own in seeds])
 
 
 def _mean(by_patient: np.ndarray, *by_seed: np.ndarray) -> Mean:

@@ -14,6 +14,7 @@ from bapmos.files.atomic import check_writable, whole_file
 
 Record = dict[str, Any]
 """A finished run as JSON values. It has numbers in place of patients."""
+PLOTS = "gaps", "searches", "arms"
 _MARK, _RUNS, _WORK, _LOCKS = ".bapmos-comparison", "runs", "work", "locks"
 
 
@@ -32,16 +33,20 @@ class Notebook:
         for name, identity in identities.items():
             if not force and (self.read(name) or {}).get("identity", identity) != identity:
                 raise BapmosError(
-                    f"{folder} holds a comparison with other data, settings or weights. Use the"
-                    " same ones, choose another --out, or start again with --force."
+                    f"{folder} holds a comparison with other data, settings, weights or precision."
+                    " Use the same ones, choose another --out, or start again with --force."
                 )
 
     def begin(self, identities: dict[str, str], force: bool) -> None:
         """Claim the folder for these `identities`. With `force`, earlier runs are dropped."""
+        self.check(identities, force)
         self._folder.mkdir(parents=True, exist_ok=True)
         (self._folder / _MARK).touch()
-        for name in (_RUNS, _WORK) if force else ():
-            shutil.rmtree(self._folder / name, ignore_errors=True)
+        if force:
+            for name in (_RUNS, _WORK):
+                shutil.rmtree(self._folder / name, ignore_errors=True)
+            for name in PLOTS:
+                (self._folder / f"{name}.png").unlink(missing_ok=True)
         for name, identity in identities.items():
             self.write(name, {"identity": identity})
 

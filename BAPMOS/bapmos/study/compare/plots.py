@@ -8,23 +8,27 @@ from bapmos.pictures.bandit import bandit_chart
 from bapmos.pictures.charts import chart
 from bapmos.searching.strategies import STRATEGIES
 from bapmos.study.compare.means import Finished, Sample
+from bapmos.study.compare.notebook import PLOTS
 from bapmos.study.compare.rows import BANDIT, ROWS
 from bapmos.training.scoring import PROMPT_KINDS
 
 
 def plots(results: Mapping[str, Finished]) -> dict[str, bytes]:
     """PNG files by name, of as much as the runs, by their rows' names, can show."""
-    found: dict[str, bytes | None] = {"searches": _searches(results)}
-    if BANDIT.name in results:
-        record = results[BANDIT.name][0][1]
-        found |= {"arms": bandit_chart(record["organs"], record["training"])}
-        found |= {"gaps": _gaps(results)}
-    return {name: png for name, png in found.items() if png}
+    found = _gaps(results), _searches(results), _arms(results)
+    return {name: png for name, png in zip(PLOTS, found, strict=True) if png}
+
+
+def _arms(results: Mapping[str, Finished]) -> bytes | None:
+    if BANDIT.name not in results:
+        return None
+    _, record = results[BANDIT.name][0]
+    return bandit_chart(record["organs"], record["training"])
 
 
 def _gaps(results: Mapping[str, Finished]) -> bytes | None:
     rows = [ROWS[name] for name in results if not ROWS[name].brief and name != BANDIT.name]
-    if not rows:
+    if not rows or BANDIT.name not in results:
         return None
     with chart(1, len(PROMPT_KINDS), (3.4, 1 + 0.22 * len(rows))) as drawn:
         for axes, kind in zip(drawn.axes[0], PROMPT_KINDS, strict=True):

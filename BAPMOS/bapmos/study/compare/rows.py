@@ -121,6 +121,7 @@ TABLES = (
         ),
     ),
 )
+(POLICIES,) = (table for table in TABLES if table.name == "policies")
 ROWS = {row.name: row for table in TABLES for row in table.rows}
 _GROUPS = {table.name: [row.name for row in table.rows] for table in TABLES} | {
     "main": [BANDIT.name, "box", "2:3:5", "stock", "sam-box", "unet", "locator"]

@@ -9,16 +9,18 @@ from pathlib import Path
 from filelock import Timeout
 
 from bapmos.datasets.dataset import Dataset
+from bapmos.datasets.splits import SPLITS
 from bapmos.errors import BapmosError
 from bapmos.model.backbone import open_backbone
 from bapmos.progress import Reporter, labelled
 from bapmos.study.compare import nnunet
-from bapmos.study.compare.bench import Bench, read_tests
+from bapmos.study.compare.bench import Bench, primary_organ, read_tests
 from bapmos.study.compare.design import Design, Run, splits_of
 from bapmos.study.compare.notebook import Notebook, Record
 from bapmos.study.compare.resnet_unet import imagenet_weights
 from bapmos.study.compare.rows import Row
 from bapmos.training.checkpoints import Checkpoints
+from bapmos.training.decoder import Diverged
 from bapmos.training.ground import Ground
 from bapmos.training.settings import Settings
 
@@ -48,7 +50,11 @@ class Comparison:
         if design.nnunet_epochs:
             nnunet.check(design.nnunet_epochs)
         self.ground = self._read(0, backbone)
-        self._identities = {"study": self.ground.fingerprint(read_tests(self.ground).fingerprint)}
+        self._check_contours()
+        self._identities = {
+            "study": self.ground.fingerprint(read_tests(self.ground).fingerprint),
+            "precision": self.ground.corpus.embedder.device.precision,
+        }
         if design.medsam:
             self._identities["medsam"] = open_backbone(design.medsam).identity
         self._notebook.check(self._identities, force)
@@ -60,7 +66,7 @@ class Comparison:
         return [run for run in self._runs if self._force or not self._notebook.read(run.name)]
 
     def records(self, row: Row) -> list[tuple[Run, Record]]:
-        """The row's finished runs, whether or not it was chosen this time."""
+        """The row's finished runs, chosen this time or not. Those that diverged have no scores."""
         runs = self.design.runs([row], len(self.splits))
         return [(run, record) for run in runs if (record := self._notebook.read(run.name))]
 
@@ -77,8 +83,32 @@ class Comparison:
                 with contextlib.suppress(Timeout), self._notebook.workplace(run.name, wait) as work:
                     if not self._notebook.read(run.name):
                         label = f"{run.row.name}, run {done + 1} of {len(runs)}"
-                        record = self._perform(run, work, labelled(progress, label))
-                        self._notebook.write(run.name, record)
+                        self._notebook.write(
+                            run.name, self._try(run, work, labelled(progress, label))
+                        )
+
+    def _check_contours(self) -> None:
+        organs = self.ground.corpus.organs
+        if any(run.row.single for run in self._runs):
+            organs = (organs[primary_organ(organs)],)
+        for data in self.splits:
+            parts = [{o for c in data.cases if c.split == s for o in c.contoured} for s in SPLITS]
+            if not any(all(organ.name in part for part in parts) for organ in organs):
+                raise BapmosError(
+                    f"{organs[0].name} is not contoured in the training, validation and test"
+                    " patients alike. Contour it in more patients, or state another split."
+                )
+        if len({case.grid.unit for case in self.splits[0].cases}) > 1:
+            raise BapmosError(
+                "Only some cases have a known spacing, so their distances do not compare. Give the"
+                " others theirs, or leave them out; 'bapmos info' lists them."
+            )
+
+    def _try(self, run: Run, work: Path, report: Reporter) -> Record:
+        try:
+            return self._perform(run, work, report)
+        except Diverged:
+            return {"diverged": True}
 
     def _perform(self, run: Run, work: Path, report: Reporter) -> Record:
         row, settings, bench = run.row, run.settings, self._bench(run, report)

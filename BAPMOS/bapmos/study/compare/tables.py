@@ -11,9 +11,11 @@ from bapmos.prompts.arms import Arm
 from bapmos.searching.strategies import STRATEGIES
 from bapmos.study.common import Findings
 from bapmos.study.compare.bench import primary_organ
+from bapmos.study.compare.design import Run
 from bapmos.study.compare.means import Finished, Sample
+from bapmos.study.compare.notebook import Record
 from bapmos.study.compare.plots import plots
-from bapmos.study.compare.rows import BANDIT, ROWS, TABLES, Row, Table
+from bapmos.study.compare.rows import BANDIT, POLICIES, ROWS, TABLES, Row, Table
 from bapmos.study.compare.run import Comparison
 from bapmos.text_table import table
 from bapmos.training.scoring import PROMPT_KINDS
@@ -23,13 +25,20 @@ Results = Mapping[str, Finished]
 
 
 def findings(comparison: Comparison) -> Findings:
-    """The tables and plots of every run that the comparison's folder holds."""
-    results = {name: runs for name, row in ROWS.items() if (runs := comparison.records(row))}
+    """The tables and plots of every run in the comparison's folder that has its scale."""
+    results: dict[str, list[tuple[Run, Record]]] = {}
+    diverged = []
+    for row in ROWS.values():
+        for run, record in comparison.records(row):
+            if "scores" in record:
+                results.setdefault(row.name, []).append((run, record))
+            else:
+                diverged.append(run.name)
     organs = comparison.ground.corpus.organs
     sections = [_heading(comparison)]
     for each in TABLES:
         scored = [organs[primary_organ(organs)].name] if any(r.single for r in each.rows) else []
-        if any(row.name in results for row in each.rows if row != BANDIT):
+        if any(row.name in results for row in each.rows if row != BANDIT or each is POLICIES):
             sections.append(f"{each.title}\n{_scores(each, results, scored)}")
     if searched := [name for name in STRATEGIES if name in results]:
         sections.append(f"IV. The searches\n{_searches(searched, results)}")
@@ -37,6 +46,8 @@ def findings(comparison: Comparison) -> Findings:
         sections.append(f"V. The arms of UCB-Tuned, as box / point / both\n{_arms(results)}")
     if absent := [_absent(comparison, row) for row in ROWS.values() if row.name not in results]:
         sections.append(f"Not run: {', '.join(absent)}.")
+    if diverged:
+        sections.append(f"Diverged, and so left out of the means: {', '.join(diverged)}.")
     return Findings("\n\n".join(sections), plots(results))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from bapmos.model.embedder import Embedder
 from bapmos.model.encoder import normalized, positions_at
@@ -13,6 +14,8 @@ from bapmos.training.corpus import Corpus
 from bapmos.training.examples import Example
 
 ENCODER_RATE = 1e-5
+# Activations are kept for so many pixels, and computed twice for the rest of a batch.
+_PIECE_PIXELS = 2**19
 
 
 class TunableEncoder(nn.Module):
@@ -27,8 +30,11 @@ class TunableEncoder(nn.Module):
 
     def forward(self, canvases: list[np.ndarray]) -> Tensor:
         """Embeddings [B, side, side, 256]."""
+        batch = normalized(canvases, self._size, self._device.torch_device)
+        *first, last = batch.split(max(1, _PIECE_PIXELS // self._size**2))
         with torch.autocast("cpu", torch.bfloat16, self._device.bf16):
-            channels = self.stock(normalized(canvases, self._size, self._device.torch_device))
+            pieces = [checkpoint(self.stock, piece, use_reentrant=False) for piece in first]
+            channels = torch.cat([*pieces, self.stock(last)])
         return channels.permute(0, 2, 3, 1).float()
 
 
